@@ -1,0 +1,1 @@
+"""Scores, score matching and the probability-flow ODE. Tensors only."""

@@ -1,0 +1,1 @@
+"""The score head and its fit: vectors in, utility and densities out."""

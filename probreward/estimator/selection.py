@@ -1,0 +1,198 @@
+"""Choosing the head on held-out pairs: its form, its noise level and its residual."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+from tqdm.auto import tqdm
+
+from probreward.diffusion.schedule import geometric_sigmas
+from probreward.estimator.gaussian_part import Form, GaussianPart, Moments, linear_weights
+from probreward.estimator.head import ScoreHead
+from probreward.estimator.pairs import Pairs
+from probreward.estimator.residual import Residual
+from probreward.estimator.training import SIGMA_RANGE, train_residual
+from probreward.metrics import t_statistic
+from probreward.tempering.utility_map import SPREAD_PRIOR
+
+# Descending, so that a tie goes to the smoother head.
+SIGMAS = geometric_sigmas(16, 0.125, 14)
+RESIDUAL_SIGMAS = SIGMAS[SIGMA_RANGE[1] >= SIGMAS][::2]
+RESIDUAL_WEIGHTS = torch.tensor([0.25, 0.5, 0.75, 1.0], dtype=torch.float64)
+# A richer head extrapolates worse, so it must win by this many standard errors.
+CLEAR_GAIN = 2.0
+MAX_ROUNDS = 40
+PATIENCE = 4
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that is needed to fit the same head on other pairs.
+
+    Attributes:
+        form: Of the Gaussian part.
+        gaussian_sigma: The level at which the Gaussian part does best alone.
+        sigma: The level at which h is read.
+        num_rounds: How long the residual trains. 0 leaves it out.
+        residual_weight: The share of the residual that is added to h.
+    """
+
+    form: Form
+    gaussian_sigma: float
+    sigma: float
+    num_rounds: int = 0
+    residual_weight: float = 0.0
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A recipe and its out-of-fold results on m pairs.
+
+    Attributes:
+        log_odds: h of the winners and of the losers, shape (2, m).
+        losses: Each pair's log-loss, once h is scaled as well as it can be, shape (m,).
+    """
+
+    recipe: Recipe
+    log_odds: Tensor
+    losses: Tensor
+
+    @property
+    def loss(self) -> float:
+        return float(self.losses.mean())
+
+    def clearly_beats(self, simpler: "Trial", groups: Tensor) -> bool:
+        return t_statistic((simpler.losses - self.losses).numpy(), groups.numpy()) > CLEAR_GAIN
+
+
+class CrossValidation:
+    """Tries heads on the folds of some pairs."""
+
+    def __init__(self, pairs: Pairs, seed: int = 0, progress: bool = False) -> None:
+        self.pairs, self.seed, self.progress = pairs, seed, progress
+        self.masks = pairs.held_out_folds()
+        self.held_out = [pairs[mask] for mask in self.masks]
+        self.rows = torch.cat([mask.nonzero()[:, 0] for mask in self.masks])
+        self.groups = pairs.groups[self.rows]
+        self.moments = Moments.of(pairs)
+        self.training_moments = [self.moments - Moments.of(fold) for fold in self.held_out]
+
+    def select(self, residual: bool = True) -> Trial:
+        """Return the simplest head that no richer one clearly beats."""
+        linear, quadratic = self.linear(), self.quadratic()
+        best = quadratic if quadratic.clearly_beats(linear, self.groups) else linear
+        if not residual:
+            return best
+        # The quadratic form is noisy in many dimensions, so the linear one keeps its chance.
+        bases = [linear] if best is linear else [linear, best]
+        richest = min(map(self._with_residual, bases), key=lambda trial: trial.loss)
+        return richest if richest.clearly_beats(best, self.groups) else best
+
+    def refit(self, recipe: Recipe) -> ScoreHead:
+        """Fit the head on all pairs."""
+        return self._fit(recipe, self.pairs, self.moments)
+
+    def linear(self) -> Trial:
+        log_odds = [
+            (_both_sides(fold) - moments.centre) @ linear_weights(moments, SIGMAS)
+            for fold, moments in zip(self.held_out, self.training_moments, strict=True)
+        ]
+        recipes = [Recipe("linear", sigma, sigma) for sigma in SIGMAS.tolist()]
+        return _best(recipes, torch.cat(log_odds, dim=1))
+
+    def quadratic(self) -> Trial:
+        log_odds = []
+        for fold, moments in zip(self.held_out, self.training_moments, strict=True):
+            part = GaussianPart.fit(moments, "quadratic", 0.0)
+            log_odds.append(part.log_odds_at_levels(part.to_frame(_both_sides(fold)), SIGMAS))
+        recipes = [Recipe("quadratic", sigma, sigma) for sigma in SIGMAS.tolist()]
+        return _best(recipes, torch.cat(log_odds, dim=1))
+
+    def _with_residual(self, plain: Trial) -> Trial:
+        """Find when to stop on one fold. Only a residual that helps there is tried on the rest."""
+        index = max(range(len(self.masks)), key=lambda index: len(self.held_out[index]))
+        found = self._stop_early(plain, index)
+        if found is None:
+            return plain
+        first, first_head = found
+        heads = [
+            first_head if other == index else self._fit(first.recipe, self.pairs[~mask], moments)
+            for other, (mask, moments) in enumerate(
+                zip(self.masks, self.training_moments, strict=True)
+            )
+        ]
+        return _read_residual(first.recipe, heads, self.held_out)
+
+    def _stop_early(self, plain: Trial, index: int) -> tuple[Trial, ScoreHead] | None:
+        recipe, fold, moments = plain.recipe, self.held_out[index], self.training_moments[index]
+        baseline = _best([recipe], plain.log_odds[:, self.masks[index][self.rows], None])
+        gaussian = GaussianPart.fit(moments, recipe.form, recipe.gaussian_sigma)
+        rounds = self._rounds(gaussian, self.pairs[~self.masks[index]], moments, MAX_ROUNDS)
+        best, found = baseline, None
+        for count, residual in enumerate(rounds, 1):
+            head = ScoreHead(gaussian, residual)
+            trial = _read_residual(replace(recipe, num_rounds=count), [head], [fold])
+            if trial.loss < best.loss and trial.clearly_beats(baseline, fold.groups):
+                best, found = trial, (trial, head)
+            # A run that has paid off for long gets longer to pay off again.
+            if count >= PATIENCE + 1.5 * best.recipe.num_rounds:
+                break
+        return found
+
+    def _fit(self, recipe: Recipe, pairs: Pairs, moments: Moments) -> ScoreHead:
+        gaussian = GaussianPart.fit(moments, recipe.form, recipe.gaussian_sigma)
+        if not recipe.num_rounds:
+            return ScoreHead(gaussian)
+        *_, residual = self._rounds(gaussian, pairs, moments, recipe.num_rounds)
+        return ScoreHead(gaussian, residual, recipe.residual_weight)
+
+    def _rounds(
+        self, gaussian: GaussianPart, pairs: Pairs, moments: Moments, count: int
+    ) -> Iterator[Residual]:
+        rounds = islice(train_residual(gaussian, pairs, moments, self.seed), count)
+        yield from tqdm(rounds, "Score matching", count, leave=False, disable=not self.progress)
+
+
+def best_slopes(gaps: Tensor) -> Tensor:
+    """Find the factor, at least 0, that makes each column of gaps (m, k) the likeliest margins."""
+    size = gaps.square().mean(dim=0).sqrt().clamp(min=1e-12)
+    gaps = gaps / size
+    slope = torch.zeros_like(gaps[0])
+    for _ in range(12):  # Newton's method, which climbs steadily from zero
+        upset = torch.sigmoid(-slope * gaps)
+        gradient = (upset * gaps).sum(dim=0) - slope / SPREAD_PRIOR**2
+        curvature = (upset * (1 - upset) * gaps.square()).sum(dim=0) + 1 / SPREAD_PRIOR**2
+        slope = (slope + gradient / curvature).clamp(min=0)
+    return slope / size
+
+
+def _best(recipes: list[Recipe], log_odds: Tensor) -> Trial:
+    """Pick among recipes by their log-odds, shape (2, m, len(recipes))."""
+    gaps = log_odds[0] - log_odds[1]
+    losses = softplus(-best_slopes(gaps) * gaps)
+    index = int(losses.mean(dim=0).argmin())
+    return Trial(recipes[index], log_odds[..., index], losses[:, index])
+
+
+def _read_residual(recipe: Recipe, heads: list[ScoreHead], folds: list[Pairs]) -> Trial:
+    """Find the best level and weight at which to read each fold's trained residual."""
+    log_odds = []
+    for head, fold in zip(heads, folds, strict=True):
+        z = head.gaussian.to_frame(_both_sides(fold))
+        assert head.residual is not None
+        plain = head.gaussian.log_odds_at_levels(z, RESIDUAL_SIGMAS)
+        extra = torch.stack([head.residual(z, sigma, "log_odds") for sigma in RESIDUAL_SIGMAS], -1)
+        log_odds.append((plain[..., None] + extra[..., None] * RESIDUAL_WEIGHTS).flatten(-2))
+    recipes = [
+        replace(recipe, sigma=sigma, residual_weight=weight)
+        for sigma in RESIDUAL_SIGMAS.tolist()
+        for weight in RESIDUAL_WEIGHTS.tolist()
+    ]
+    return _best(recipes, torch.cat(log_odds, dim=1))
+
+
+def _both_sides(pairs: Pairs) -> Tensor:
+    return torch.stack([pairs.winners, pairs.losers]).double()

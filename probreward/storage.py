@@ -1,0 +1,130 @@
+"""Versioned model folders, written whole or not at all.
+
+The manifest names its tensor file by checksum. A save adds the new tensors beside the old and
+then replaces the manifest in one step, so at any moment the folder holds one whole model.
+There is no `config.json`, so `transformers` cannot mistake the folder for a classifier.
+"""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import safetensors.torch
+from torch import Tensor
+
+FORMAT_VERSION = 1
+MANIFEST = "probreward.json"
+CARD = "README.md"
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse a place where saving would fail, or would overwrite something that is not ours."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise OSError(f"{nearest} is not a folder that can be written to. Choose another output.")
+    if not (folder / MANIFEST).exists():
+        for name in (CARD, "config.json"):
+            if (folder / name).exists():
+                raise FileExistsError(
+                    f"{folder} holds a {name} that is not from probreward. "
+                    "Save the model in a folder of its own."
+                )
+
+
+def save_folder(
+    folder: Path, kind: str, content: dict[str, Any], tensors: dict[str, Tensor], card: str
+) -> None:
+    """Save a model, replacing any in the folder. Other files there are left alone."""
+    check_writable(folder)
+    packed = safetensors.torch.save({k: v.contiguous().clone() for k, v in tensors.items()})
+    checksum = hashlib.sha256(packed).hexdigest()
+    manifest = {"format_version": FORMAT_VERSION, "kind": kind, "sha256": checksum, **content}
+    text = json.dumps(manifest, indent=2, allow_nan=False) + "\n"
+
+    folder.mkdir(parents=True, exist_ok=True)
+    tensor_file = _tensor_file(folder, checksum)
+    # These take effect from the last to the first, once all three are written.
+    with (
+        replacing(folder / CARD) as card_file,
+        replacing(folder / MANIFEST) as manifest_file,
+        replacing(tensor_file) as packed_file,
+    ):
+        for file, data in (
+            (card_file, card.encode()),
+            (manifest_file, text.encode()),
+            (packed_file, packed),
+        ):
+            file.write(data)
+            file.flush()
+    for old in folder.glob(_tensor_file(folder, "?" * 16).name):
+        if old != tensor_file:
+            old.unlink()
+
+
+def load_folder(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """Return a folder's manifest and tensors. Nothing in it is executed."""
+    if not (folder / MANIFEST).is_file():
+        raise FileNotFoundError(
+            f"{folder} holds no {MANIFEST}. Give a folder that `probreward train` "
+            "or `save_pretrained` wrote."
+        )
+    with damage_reported(folder):
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        version, found_kind = int(manifest["format_version"]), manifest["kind"]
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"{folder} has format version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade probreward."
+        )
+    if found_kind != kind:
+        raise ValueError(f"{folder} holds a {found_kind}, not a {kind}. Load it with that class.")
+    with damage_reported(folder):
+        packed = _tensor_file(folder, manifest["sha256"]).read_bytes()
+        if hashlib.sha256(packed).hexdigest() != manifest["sha256"]:
+            raise ValueError("its tensors do not match their checksum")
+    return manifest, safetensors.torch.load(packed)
+
+
+def with_prefix(name: str, tensors: Mapping[str, Tensor | None]) -> dict[str, Tensor]:
+    """File a part's tensors under its name."""
+    return {f"{name}.{key}": value for key, value in tensors.items() if value is not None}
+
+
+def nested(name: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Undo `with_prefix`."""
+    prefix = f"{name}."
+    return {key.removeprefix(prefix): v for key, v in tensors.items() if key.startswith(prefix)}
+
+
+@contextmanager
+def damage_reported(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"The model in {folder} is damaged or incomplete ({type(error).__name__}: {error}). "
+            "Copy the whole folder again, or train again."
+        ) from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file that takes the place of `path` only if the block ends well."""
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _tensor_file(folder: Path, checksum: str) -> Path:
+    return folder / f"head-{checksum[:16]}.safetensors"

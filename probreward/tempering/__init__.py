@@ -1,0 +1,1 @@
+"""From the winner's score to the annotator's. Tensors only."""
