@@ -1,0 +1,1 @@
+"""Comparisons: their record, the layouts they come in, and their splits."""

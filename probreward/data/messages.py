@@ -1,0 +1,187 @@
+"""Strings and chat messages to turns: the one rendering, for fitting and for scoring."""
+
+import json
+import re
+import reprlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from probreward.data.reasoning import CLOSE, OPEN, strip_reasoning
+from probreward.data.records import Candidate, Turn, Turns
+
+Message = Mapping[str, Any]
+Text = str | Sequence[Message]
+
+ROLES = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "human": "user",
+    "assistant": "assistant",
+    "model": "assistant",
+    "tool": "tool",
+    "function": "tool",
+    "ipython": "tool",
+}
+REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
+TRANSCRIPT_START = re.compile(r"\s*Human:")
+TRANSCRIPT_SPEAKER = re.compile(r"\n\n(Human|Assistant):")
+
+
+def is_transcript(text: object) -> bool:
+    """Whether this is an HH transcript, whose turns open with "Human:" and "Assistant:"."""
+    return isinstance(text, str) and bool(TRANSCRIPT_START.match(text))
+
+
+def transcript_messages(transcript: str) -> list[Message]:
+    _, *pieces = TRANSCRIPT_SPEAKER.split("\n\n" + transcript.lstrip())
+    return [
+        {"role": speaker, "content": content}
+        for speaker, content in zip(pieces[::2], pieces[1::2], strict=True)
+    ]
+
+
+@dataclass(frozen=True)
+class Renderer:
+    """Reads prompts and completions. A string is one user turn, or one assistant turn."""
+
+    keep_reasoning: bool = False
+
+    def candidate(self, prompt: Text | None, completion: Text) -> Candidate:
+        """Pair a completion with its prompt, which the completion may repeat."""
+        context, turns = self.prompt(prompt), self.completion(prompt, completion)
+        if not opens_conversation(turns):
+            return Candidate(context, turns)
+        start = max(i for i, turn in enumerate(turns) if turn.role in ("system", "user")) + 1
+        return Candidate(merge_prompts(context, turns[:start]), turns[start:])
+
+    def prompt(self, prompt: Text | None) -> Turns:
+        if prompt is None:
+            return ()
+        if isinstance(prompt, str):
+            prompt = prompt.rstrip().removesuffix(OPEN)
+            if is_transcript(prompt):
+                prompt = transcript_messages(prompt)
+        return tuple(turn for turn in self.turns(prompt, "user") if turn.text)
+
+    def completion(self, prompt: Text | None, completion: Text) -> Turns:
+        if isinstance(completion, str) and isinstance(prompt, str):
+            if is_transcript(prompt):
+                completion = completion.removeprefix(prompt)
+            # A chat template may have opened the reasoning at the end of the prompt.
+            if prompt.rstrip().endswith(OPEN):
+                completion = OPEN + completion
+        return self.turns(completion, "assistant")
+
+    def turns(self, text: Text, default_role: str) -> Turns:
+        if isinstance(text, str):
+            return (self._turn({"role": default_role, "content": text}),)
+        if isinstance(text, Mapping):
+            return (self._turn(text),)
+        if isinstance(text, Sequence | np.ndarray):
+            return tuple(self._turn(message) for message in text)
+        raise ValueError(
+            f"found {reprlib.repr(text)} where text belongs. Give a string or a list of messages."
+        )
+
+    def _turn(self, message: Message) -> Turn:
+        if not isinstance(message, Mapping) or "role" not in message:
+            raise ValueError(
+                f"{reprlib.repr(message)} is not a message. "
+                'Write messages as {"role": ..., "content": ...}.'
+            )
+        role = ROLES.get(str(message["role"]).strip().lower())
+        if role is None:
+            raise ValueError(
+                f"the role {message['role']!r} is unknown. Use system, user, assistant or tool."
+            )
+        text = _content(message) if role != "assistant" else self._answer(message)
+        # Tokenizers refuse the unpaired surrogates that JSON can hold.
+        return Turn(role, text.encode(errors="replace").decode().strip())
+
+    def _answer(self, message: Message) -> str:
+        if self.keep_reasoning:
+            thoughts = [message.get(field) for field in REASONING_FIELDS]
+            lines = [f"{OPEN}{thought}{CLOSE}" for thought in thoughts if thought]
+            lines = ["".join([*lines, _content(message)])]
+        else:
+            lines = [strip_reasoning(_content(message))]
+        calls = message.get("tool_calls")
+        return "\n".join(lines + ([] if calls is None else [_tool_call(call) for call in calls]))
+
+
+def opens_conversation(turns: Turns) -> bool:
+    """Whether these turns are a whole conversation, and not only its continuation."""
+    return bool(turns) and turns[0].role in ("system", "user")
+
+
+def merge_prompts(stated: Turns, opening: Turns) -> Turns:
+    """Join a stated prompt to a conversation's opening turns, without saying anything twice."""
+    repeated = set(opening)
+    return tuple(turn for turn in stated if turn not in repeated) + opening
+
+
+def _content(message: Message) -> str:
+    content = message.get("content")
+    if content is None:
+        if not message.keys() & {"content", "tool_calls", *REASONING_FIELDS}:
+            raise ValueError(
+                f'the message {reprlib.repr(message)} has no "content". Put its text there.'
+            )
+        return ""
+    if isinstance(content, str):
+        return content
+    if message["role"] == "tool" and not _is_parts(content):
+        return _json(content)
+    if not _is_parts(content):
+        raise ValueError(
+            f"the content {reprlib.repr(content)} is not text. "
+            'Give a string, or a list of {"type": "text", "text": ...} parts.'
+        )
+    return "\n".join(_part(part) for part in content)
+
+
+def _is_parts(content: object) -> bool:
+    return isinstance(content, Sequence | np.ndarray) and all(
+        isinstance(part, Mapping) and "type" in part for part in content
+    )
+
+
+def _part(part: Message) -> str:
+    kind = part["type"]
+    text = part.get(kind) or part.get("text") or part.get("value") or ""
+    if kind == "text":
+        return str(text)
+    if kind in REASONING_FIELDS:
+        return f"{OPEN}{text}{CLOSE}"
+    raise ValueError(
+        f"a content part has the type {kind!r}, and only text can be read. "
+        "Remove the part, or replace it with a description."
+    )
+
+
+def _tool_call(call: Message) -> str:
+    """Write a call as `name(arguments)`, the same whether the arguments are JSON text or not."""
+    function = (call.get("function") or call) if isinstance(call, Mapping) else None
+    if not isinstance(function, Mapping) or "name" not in function:
+        raise ValueError(
+            f"{reprlib.repr(call)} is not a tool call. "
+            'Write it as {"function": {"name": ..., "arguments": ...}}.'
+        )
+    arguments = function.get("arguments") or {}
+    if isinstance(arguments, str):
+        try:
+            arguments = json.loads(arguments)
+        except (ValueError, RecursionError):
+            return f"{function['name']}({arguments})"
+    return f"{function['name']}({_json(arguments)})"
+
+
+def _json(value: object) -> str:
+    if isinstance(value, Mapping):
+        # Arrow gives each row the keys of every other row, as nulls.
+        value = {key: item for key, item in value.items() if item is not None}
+    return json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)

@@ -1,0 +1,1 @@
+"""Texts to features: token budgets, batching and pooling."""

@@ -1,0 +1,173 @@
+"""Candidates to the mean hidden states of their answers."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+from transformers import AutoTokenizer
+from transformers.utils import cached_file
+
+from probreward.data.records import Candidate
+from probreward.encoding.backbone import Backbone, default_device, fastest_precision
+from probreward.encoding.config import EncoderConfig
+from probreward.encoding.windows import MAX_ANSWER_TURNS, Window, Windower
+
+# Candidates tokenized at a time: enough to fill batches, few enough to bound memory.
+CHUNK_SIZE = 8192
+TOO_LONG = -1
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """What the encoder made of n candidates.
+
+    Attributes:
+        states: Mean hidden state of each answer's tokens, shape (n, layers, width),
+            or (n, width) if the layers were mixed.
+        num_tokens: Each answer's length, shape (n,): 0 if empty, `TOO_LONG` past the limit.
+            The states of both are zero.
+    """
+
+    states: Tensor
+    num_tokens: Tensor
+
+
+class Encoder:
+    """Reads every token of an answer, with its prompt in context."""
+
+    def __init__(self, config: EncoderConfig, top_layer: int | None = None) -> None:
+        """Load the encoder, without the layers above `top_layer` if that is given."""
+        name, revision = _pin(config.encoder, config.revision)
+        self.config = replace(config, encoder=name, revision=revision)
+        device = _device(config.device)
+        precision = fastest_precision(device) if config.precision == "auto" else config.precision
+        self.backbone = Backbone(name, revision, device, precision, top_layer)
+        self.batch_tokens = config.batch_tokens or (2048 if device.type == "cpu" else 32768)
+
+        tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+        self.pad_token: int = tokenizer.pad_token_id or 0  # masked out, so any id will do
+        self.window_tokens: int = min(config.window_tokens, tokenizer.model_max_length)
+        if (positions := self.backbone.max_positions) and positions > 0:
+            # RoBERTa and its kin spend two positions on padding.
+            self.window_tokens = min(self.window_tokens, positions - 2)
+        self.windower = Windower(tokenizer, self.window_tokens, config.max_answer_tokens)
+
+    def encode(
+        self,
+        candidates: Sequence[Candidate],
+        layers: Sequence[int],
+        mix: Tensor | None = None,
+        progress: bool = False,
+    ) -> Encoded:
+        """Encode each distinct candidate once.
+
+        Args:
+            candidates: What to encode.
+            layers: Ascending layer numbers, from 1.
+            mix: Weights, shape (layers, width), with which to add the layers up as they come.
+            progress: Whether to show a progress bar.
+        """
+        row_of = {candidate: row for row, candidate in enumerate(dict.fromkeys(candidates))}
+        distinct = list(row_of)
+        shape = (len(layers), self.backbone.width) if mix is None else (self.backbone.width,)
+        sums = torch.zeros(len(distinct), *shape, dtype=torch.float32)
+        lengths: list[int] = []
+        with tqdm(total=len(distinct), desc="Encoding", unit="text", disable=not progress) as bar:
+            for first in range(0, len(distinct), CHUNK_SIZE):
+                splits = self.windower.split(distinct[first : first + CHUNK_SIZE])
+                lengths += map(_length, splits)
+                rows = [row for row, split in enumerate(splits, first) for _ in split or ()]
+                windows = [window for split in splits for window in split or ()]
+                work, done = sum(len(window.tokens) for window in windows), 0
+                for length, batch in self._batches(windows):
+                    pooled = self.backbone(*self._pad([windows[i] for i in batch], length), layers)
+                    pooled = pooled if mix is None else (pooled * mix).sum(dim=1)
+                    sums.index_add_(0, torch.tensor([rows[i] for i in batch]), pooled)
+                    done += sum(len(windows[i].tokens) for i in batch)
+                    bar.update(first + len(splits) * done // work - bar.n)
+        if not sums.isfinite().all():
+            raise ValueError(
+                f"The encoder {self.config.encoder} returned NaN or infinity. "
+                'Check its weights, or set precision="float32".'
+            )
+        num_tokens = torch.tensor(lengths, dtype=torch.long)
+        states = sums.div_(num_tokens.clamp(min=1).view(-1, *[1] * len(shape)))
+        order = torch.tensor([row_of[candidate] for candidate in candidates], dtype=torch.long)
+        return Encoded(states[order], num_tokens[order])
+
+    def count_tokens(self, candidates: Sequence[Candidate]) -> Tensor:
+        """The `num_tokens` that `encode` would return, without running the model."""
+        distinct, lengths = list(dict.fromkeys(candidates)), {}
+        for first in range(0, len(distinct), CHUNK_SIZE):
+            chunk = distinct[first : first + CHUNK_SIZE]
+            lengths.update(zip(chunk, map(_length, self.windower.split(chunk)), strict=True))
+        return torch.tensor([lengths[candidate] for candidate in candidates], dtype=torch.long)
+
+    def describe_limit(self) -> str:
+        """The cause and the remedy, for an answer that is `TOO_LONG`."""
+        return (
+            f"the answer is past the limit of {self.config.max_answer_tokens:,} tokens "
+            f"or {MAX_ANSWER_TURNS} messages. Shorten it, or raise `max_answer_tokens`."
+        )
+
+    def _batches(self, windows: Sequence[Window]) -> Iterator[tuple[int, list[int]]]:
+        """Group windows by padded length, longest first so that memory runs out early or never.
+
+        A window's padding depends on its own length alone. Kernels round differently at each
+        length, so padding to the longest neighbour would make rewards depend on the batch.
+        """
+        lengths = [min(_round_up(len(window.tokens)), self.window_tokens) for window in windows]
+        by_length = sorted(range(len(windows)), key=lengths.__getitem__, reverse=True)
+        for length, group in groupby(by_length, key=lengths.__getitem__):
+            members, size = list(group), max(1, self.batch_tokens // length)
+            for start in range(0, len(members), size):
+                yield length, members[start : start + size]
+
+    def _pad(self, windows: Sequence[Window], length: int) -> tuple[Tensor, Tensor, Tensor]:
+        tokens = torch.full((len(windows), length), self.pad_token, dtype=torch.long)
+        for row, window in zip(tokens, windows, strict=True):
+            row[: len(window.tokens)] = torch.from_numpy(window.tokens)
+        edges = torch.tensor([(each.start, each.stop, len(each.tokens)) for each in windows])
+        before_start, before_stop, attended = torch.arange(length) < edges.T[..., None]
+        return tokens, attended, before_stop & ~before_start
+
+
+def _length(windows: list[Window] | None) -> int:
+    return TOO_LONG if windows is None else sum(each.stop - each.start for each in windows)
+
+
+def _round_up(length: int) -> int:
+    """Round to a multiple of 16, or of a sixteenth of a long length, at most."""
+    step = max(16, 1 << max(0, length.bit_length() - 5))
+    return math.ceil(length / step) * step
+
+
+def _device(name: str | None) -> torch.device:
+    if name is None:
+        return default_device()
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise ValueError(
+            f"The device {name!r} cannot be used ({error}). Leave `device` unset, or use cpu."
+        ) from error
+
+
+def _pin(name: str, revision: str | None) -> tuple[str, str | None]:
+    """Resolve a folder to its absolute path, and a Hub id to its commit."""
+    if Path(name).is_dir():
+        return str(Path(name).resolve()), None
+    try:
+        config_file = cached_file(name, "config.json", revision=revision)
+    except OSError as error:
+        raise OSError(
+            f"The encoder {name} is neither a folder nor a model that the Hub serves here. "
+            "Check the name and the connection, or set `encoder` to the folder that holds it."
+        ) from error
+    # The Hub's cache keeps each file in a folder named after its commit.
+    return name, Path(str(config_file)).parent.name

@@ -1,0 +1,149 @@
+"""Cutting a candidate into inputs that fit the encoder, without losing any of its answer."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from transformers import PreTrainedTokenizerBase
+
+from probreward.data.records import Candidate, Turn, Turns
+
+Tokens = NDArray[np.int32]
+
+MAX_ANSWER_TURNS = 256
+# No token of real text is longer on average, so this bounds the work before tokenizing.
+MAX_CHARACTERS_PER_TOKEN = 32
+ANSWER_CUE = "Assistant:"
+
+
+class Window(NamedTuple):
+    """One input to the encoder. `tokens[start:stop]` belong to the answer."""
+
+    tokens: Tokens
+    start: int
+    stop: int
+
+
+class Windower:
+    """Lays out `context, answer` as the tokenizer lays out a pair of texts.
+
+    The context takes at most half of a window, whatever the answer's length, so that rivals
+    are read against the same prompt.
+    """
+
+    def __init__(
+        self, tokenizer: PreTrainedTokenizerBase, window_tokens: int, max_answer_tokens: int
+    ) -> None:
+        self.tokenizer = tokenizer
+        self.max_answer_tokens = max_answer_tokens
+        self.opening, separator, self.closing = _special_tokens(tokenizer)
+        self.cue = np.concatenate([self._tokenize([ANSWER_CUE])[0], separator])
+        self.room = window_tokens - len(self.opening) - len(self.cue) - len(self.closing)
+        if self.room < 8:
+            raise ValueError(
+                f"A window of {window_tokens} tokens leaves no room for text. "
+                "Raise `window_tokens`, or use an encoder that reads more."
+            )
+
+    def split(self, candidates: Sequence[Candidate]) -> list[list[Window] | None]:
+        """Return each candidate's windows: none for an empty answer, `None` past the limit."""
+        readable = [candidate for candidate in candidates if self._may_fit(candidate)]
+        context = {turn for each in readable for turn in each.prompt + each.completion[:-1]}
+        answers = {turn for each in readable for turn in _answer_turns(each)}
+        as_context = dict(zip(context, self._tokenize([*map(self._quote, context)]), strict=True))
+        as_answer = dict(
+            zip(answers, self._tokenize([f" {turn.text}" for turn in answers]), strict=True)
+        )
+        windows = {each: self._windows(each, as_context, as_answer) for each in readable}
+        return [windows.get(candidate) for candidate in candidates]
+
+    def _windows(
+        self,
+        candidate: Candidate,
+        as_context: Mapping[Turn, Tokens],
+        as_answer: Mapping[Turn, Tokens],
+    ) -> list[Window] | None:
+        if sum(len(as_answer[turn]) for turn in _answer_turns(candidate)) > self.max_answer_tokens:
+            return None
+        windows = []
+        for index, turn in enumerate(candidate.completion):
+            if turn.role != "assistant" or not len(answer := as_answer.get(turn, ())):
+                continue
+            context = fit_context(
+                candidate.prompt + candidate.completion[:index], as_context, self.room // 2
+            )
+            lead = np.concatenate([self.opening, *context, self.cue])
+            num_windows = math.ceil(len(answer) / (self.room - sum(map(len, context))))
+            edges = [len(answer) * i // num_windows for i in range(num_windows + 1)]
+            for start, stop in pairwise(edges):
+                tokens = np.concatenate([lead, answer[start:stop], self.closing])
+                windows.append(Window(tokens, len(lead), len(lead) + stop - start))
+        return windows
+
+    def _may_fit(self, candidate: Candidate) -> bool:
+        lengths = [len(turn.text) for turn in _answer_turns(candidate)]
+        return (
+            len(lengths) <= MAX_ANSWER_TURNS
+            and sum(lengths) <= MAX_CHARACTERS_PER_TOKEN * self.max_answer_tokens
+        )
+
+    def _quote(self, turn: Turn) -> str:
+        text, end = turn.text, MAX_CHARACTERS_PER_TOKEN * self.room // 4
+        if len(text) > 2 * end:
+            text = text[:end] + text[-end:]
+        return f"{turn.role.capitalize()}: {text}\n\n"
+
+    def _tokenize(self, texts: list[str]) -> list[Tokens]:
+        if not texts:
+            return []
+        encoded = self.tokenizer(
+            texts,
+            add_special_tokens=False,
+            split_special_tokens=True,  # "[SEP]" in an answer is text, not a control token
+            return_attention_mask=False,
+            return_token_type_ids=False,
+            verbose=False,
+        )
+        return [np.array(ids, dtype=np.int32) for ids in encoded["input_ids"]]
+
+
+def fit_context(turns: Turns, tokens: Mapping[Turn, Tokens], budget: int) -> list[Tokens]:
+    """Shorten a conversation to `budget` tokens.
+
+    System messages and the last user turn share the budget first. What is left goes to the
+    other turns, newest first. A turn that gets less than it needs loses its middle.
+    """
+    lengths = [len(tokens[turn]) for turn in turns]
+    last_user = [i for i, turn in enumerate(turns) if turn.role == "user"][-1:]
+    protected = [i for i, turn in enumerate(turns) if turn.role == "system"] + last_user
+    shares = {}
+    for served, index in enumerate(sorted(protected, key=lengths.__getitem__)):
+        shares[index] = min(lengths[index], budget // (len(protected) - served))
+        budget -= shares[index]
+    for index in reversed(range(len(turns))):
+        if index not in shares:
+            shares[index] = min(lengths[index], budget)
+            budget -= shares[index]
+    return [_keep_ends(tokens[turn], shares[i]) for i, turn in enumerate(turns) if shares[i]]
+
+
+def _keep_ends(tokens: Tokens, count: int) -> Tokens:
+    if count == len(tokens):
+        return tokens
+    return np.concatenate([tokens[: count // 2], tokens[count // 2 - count :]])
+
+
+def _answer_turns(candidate: Candidate) -> list[Turn]:
+    return [turn for turn in candidate.completion if turn.role == "assistant" and turn.text]
+
+
+def _special_tokens(tokenizer: PreTrainedTokenizerBase) -> tuple[Tokens, Tokens, Tokens]:
+    """Find what the tokenizer puts before, between and after a pair of texts."""
+    first_length = len(tokenizer("a", add_special_tokens=False)["input_ids"])
+    pair = tokenizer("a", "a", return_special_tokens_mask=True)
+    ids = np.array(pair["input_ids"], dtype=np.int32)
+    text = np.flatnonzero(np.array(pair["special_tokens_mask"]) == 0)
+    return ids[: text[0]], ids[text[first_length - 1] + 1 : text[first_length]], ids[text[-1] + 1 :]

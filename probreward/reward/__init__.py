@@ -1,0 +1,1 @@
+"""The reward model: an encoder and an estimator."""

@@ -1,0 +1,37 @@
+"""The options of `RewardModel.fit`, `probreward train` and its YAML files."""
+
+from dataclasses import dataclass
+
+from probreward.encoding.config import EncoderConfig
+
+
+@dataclass(frozen=True, kw_only=True)
+class RewardConfig(EncoderConfig):
+    """How a reward model is fitted.
+
+    Args:
+        layers: The encoder layers to average, counted from 1. By default, held-out pairs choose.
+        residual: Whether to try the neural residual. It is kept only if held-out pairs gain.
+        keep_reasoning: Read reasoning as part of the answer, instead of leaving it out.
+        split: Which split of a folder, a Hub data set or a DatasetDict to read.
+            By default, the training split.
+        seed: Of the internal splits and of the residual's training.
+        progress: Show progress bars.
+    """
+
+    layers: list[int] | None = None
+    residual: bool = True
+    keep_reasoning: bool = False
+    split: str | None = None
+    seed: int = 0
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.layers is not None:
+            if not self.layers or not all(isinstance(k, int) and k > 0 for k in self.layers):
+                raise ValueError(
+                    f"layers is {self.layers!r}. Give layer numbers from 1 up, such as [3, 4], "
+                    "or leave it unset."
+                )
+            object.__setattr__(self, "layers", sorted(set(self.layers)))

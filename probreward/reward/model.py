@@ -1,0 +1,179 @@
+"""`RewardModel`: calibrated log-density rewards for text."""
+
+import logging
+import os
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+from torch import Tensor
+
+from probreward.data.layouts import read_preferences
+from probreward.data.messages import Renderer
+from probreward.data.sources import Source
+from probreward.encoding.config import EncoderConfig, PrecisionSetting
+from probreward.encoding.encoder import Encoder
+from probreward.estimator.estimator import Via
+from probreward.reward.card import model_card
+from probreward.reward.config import RewardConfig
+from probreward.reward.fingerprint import check_fingerprint, record_fingerprint
+from probreward.reward.fitting import fit_head
+from probreward.reward.head import RewardHead
+from probreward.reward.report import NOTHING_LEARNED, FitReport
+from probreward.reward.reward_func import RewardFunc
+from probreward.reward.scorer import Scorer, Texts
+from probreward.storage import damage_reported, load_folder, save_folder
+
+logger = logging.getLogger(__name__)
+
+KIND = "RewardModel"
+# What a reward depends on. The device and the batch size belong to the machine.
+SAVED_SETTINGS = ("encoder", "revision", "window_tokens", "max_answer_tokens", "precision")
+
+
+class RewardModel:
+    """An annotator's density over answers. Make one with `fit` or `from_pretrained`.
+
+    Prompts and completions are lists of equal length, of strings or of message lists.
+
+    Attributes:
+        report: Held-out figures from the fit.
+    """
+
+    def __init__(self, scorer: Scorer, report: FitReport, fingerprint: list[float]) -> None:
+        self.scorer = scorer
+        self.report = report
+        self._fingerprint = fingerprint
+
+    @classmethod
+    def fit(cls, data: Source, config: RewardConfig | None = None, **options: Any) -> "RewardModel":
+        """Fit a model on comparisons.
+
+        Args:
+            data: A file, a folder, a Hub id, a `Dataset` or a list of dicts, with the columns
+                `chosen`, `rejected` and, unless both begin with it, `prompt`.
+            config: The options, all at once.
+            **options: Fields of `RewardConfig`, such as `encoder` and `seed`. They override it.
+        """
+        config = replace(config or RewardConfig(), **options)
+        renderer = Renderer(config.keep_reasoning)
+        preferences = read_preferences(data, renderer, config.split)
+        if preferences.unused_columns:
+            logger.warning("Columns not used: %s.", ", ".join(preferences.unused_columns))
+        encoder = Encoder(config)
+        head, report = fit_head(preferences, encoder, config)
+        encoder.backbone.drop_layers_above(head.layers[-1])
+        fingerprint, encoder = record_fingerprint(head, encoder)
+        return cls(Scorer(renderer, encoder, head), report, fingerprint)
+
+    def reward(self, prompts: Texts, completions: Texts, via: Via = "head") -> NDArray[np.float32]:
+        """Return log p/lambda in nats: how much likelier the annotator makes each answer.
+
+        Only differences between answers to one prompt have a meaning. `via="ode"` reaches the
+        same quantity by integrating the winners' and the losers' probability-flow ODE.
+        """
+        candidates = self.scorer.candidates(prompts, completions)
+        return self.scorer.apply(partial(self.scorer.head.rewards, via=via), candidates).numpy()
+
+    def win_probability(self, prompts: Texts, a: Texts, b: Texts) -> NDArray[np.float32]:
+        """Return the probability that the annotator prefers a to b: sigmoid(r_a - r_b)."""
+        first, second = self.reward(prompts, a), self.reward(prompts, b)
+        if len(first) != len(second):
+            raise ValueError(f"a has {len(first)} answers and b has {len(second)}. Give as many.")
+        probability: NDArray[np.float32] = expit(first - second)
+        return probability
+
+    def features(self, prompts: Texts, completions: Texts) -> NDArray[np.float32]:
+        """Return the standardised features x that the head reads, shape (n, dim)."""
+        return self._of_features(lambda x: x, prompts, completions)
+
+    def log_prob(self, prompts: Texts, completions: Texts) -> NDArray[np.float32]:
+        """Return log p(x) over features, pooled over prompts. A diagnostic, not a reward."""
+        return self._of_features(self.scorer.head.estimator.log_prob, prompts, completions)
+
+    def score(self, prompts: Texts, completions: Texts) -> NDArray[np.float32]:
+        """Return the gradient of `log_prob` in the features, shape (n, dim)."""
+        return self._of_features(self.scorer.head.estimator.score, prompts, completions)
+
+    def winner_score(self, prompts: Texts, completions: Texts) -> NDArray[np.float32]:
+        """Return the gradient of the winners' log-density in the features, shape (n, dim)."""
+        return self._of_features(self.scorer.head.estimator.winner_score, prompts, completions)
+
+    def tempering(self, prompts: Texts, completions: Texts) -> NDArray[np.float32]:
+        """Return the factor tau that turns the winner's score into the annotator's."""
+        return self._of_features(self.scorer.head.estimator.tempering, prompts, completions)
+
+    def as_reward_func(self, allow_unlearned: bool = False) -> RewardFunc:
+        """Return a reward function for TRL: `GRPOTrainer(reward_funcs=model.as_reward_func())`.
+
+        Args:
+            allow_unlearned: Go ahead with a model that did no better than chance.
+        """
+        if not (self.report.learned or allow_unlearned):
+            raise ValueError(
+                f"{NOTHING_LEARNED} GRPO standardises rewards, so it would scale this model's "
+                "noise up into a signal. To use it all the same, pass allow_unlearned=True."
+            )
+        return RewardFunc(self.scorer)
+
+    def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
+        """Write the model to a folder. If that fails, a model that was there is still whole."""
+        config = self.scorer.encoder.config
+        content = {
+            "encoder": {name: getattr(config, name) for name in SAVED_SETTINGS},
+            "keep_reasoning": self.scorer.renderer.keep_reasoning,
+            "fingerprint": self._fingerprint,
+            "report": asdict(self.report),
+        }
+        tensors, card = self.scorer.head.state_dict(), model_card(config, self.report)
+        save_folder(Path(folder).expanduser(), KIND, content, tensors, card)
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        folder: str | os.PathLike[str],
+        *,
+        encoder: str | os.PathLike[str] | None = None,
+        device: str | None = None,
+        precision: PrecisionSetting | None = None,
+        batch_tokens: int | None = None,
+        max_answer_tokens: int | None = None,
+    ) -> "RewardModel":
+        """Load a model, and check that its encoder still gives the same rewards.
+
+        `encoder` is where the same encoder is now, if it has moved. `RewardConfig` describes
+        the other arguments. The precision and the limit default to those of the fit.
+        """
+        path = Path(folder).expanduser()
+        manifest, tensors = load_folder(path, KIND)
+        with damage_reported(path):
+            saved = EncoderConfig(**{name: manifest["encoder"][name] for name in SAVED_SETTINGS})
+            renderer, head = (
+                Renderer(manifest["keep_reasoning"]),
+                RewardHead.from_state_dict(tensors),
+            )
+            report, fingerprint = FitReport.from_dict(manifest["report"]), manifest["fingerprint"]
+        config = replace(
+            saved,
+            encoder=os.fspath(encoder or saved.encoder),
+            max_answer_tokens=max_answer_tokens or saved.max_answer_tokens,
+            device=device,
+            precision=precision or saved.precision,
+            batch_tokens=batch_tokens,
+        )
+        checked = check_fingerprint(head, Encoder(config, head.layers[-1]), fingerprint)
+        return cls(Scorer(renderer, checked, head), report, fingerprint)
+
+    def _of_features(
+        self, compute_fn: Callable[[Tensor], Tensor], prompts: Texts, completions: Texts
+    ) -> NDArray[np.float32]:
+        scorer = self.scorer
+        return scorer.apply(
+            lambda encoded: compute_fn(scorer.head.feature_map(encoded)).float(),
+            scorer.candidates(prompts, completions),
+        ).numpy()

@@ -1,0 +1,67 @@
+"""What a fit found, in figures and in words. It holds none of the training text."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from probreward.estimator.selection import Recipe
+from probreward.metrics import ChoiceMetrics, Interval
+
+NOTHING_LEARNED = (
+    "Nothing was learned: held-out choices are predicted no better than chance can explain. "
+    "Check the labels, add more pairs, or try another encoder."
+)
+
+
+@dataclass(frozen=True)
+class FitReport:
+    """Held-out results of `RewardModel.fit`. Print it for a table.
+
+    Attributes:
+        learned: Whether held-out choices were predicted better than chance can explain.
+        held_out: The model's figures.
+        length_baseline: Those of a Bradley-Terry model of log length, on the same pairs.
+        num_pairs: Pairs that the model was fitted on.
+        num_held_out: Pairs behind the figures. Each was scored by a head that had not seen it.
+        split_by: What stayed on one side of each split: "prompt" or "answer".
+        left_out: How many rows were left out, by reason.
+        layers: The encoder layers that are averaged.
+        recipe: The form of the head.
+    """
+
+    learned: bool
+    held_out: ChoiceMetrics
+    length_baseline: ChoiceMetrics
+    num_pairs: int
+    num_held_out: int
+    split_by: str
+    left_out: dict[str, int]
+    layers: list[int]
+    recipe: Recipe
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "FitReport":
+        metrics = {
+            name: ChoiceMetrics(**{key: Interval(*each) for key, each in saved[name].items()})
+            for name in ("held_out", "length_baseline")
+        }
+        return cls(**{**saved, **metrics, "recipe": Recipe(**saved["recipe"])})
+
+    def __str__(self) -> str:
+        recipe = self.recipe
+        residual = (
+            f"residual weight {recipe.residual_weight}" if recipe.num_rounds else "no residual"
+        )
+        lines = [
+            f"Fitted on {self.num_pairs:,} pairs.",
+            *(f"Left out {count:,} with {reason}." for reason, count in self.left_out.items()),
+            f"Layers {', '.join(map(str, self.layers))}; {recipe.form} head "
+            f"at sigma {recipe.sigma:.2g}; {residual}.",
+            "",
+            f"On {self.num_held_out:,} held-out pairs, split by {self.split_by} (95% intervals):",
+            f"{'':13}{'accuracy':23}{'log-loss':23}calibration error",
+        ]
+        for name, each in (("probreward", self.held_out), ("length only", self.length_baseline)):
+            lines.append(
+                f"{name:13}{each.accuracy!s:23}{each.log_loss!s:23}{each.calibration_error}"
+            )
+        return "\n".join(lines if self.learned else [*lines, "", NOTHING_LEARNED])
