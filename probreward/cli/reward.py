@@ -1,0 +1,69 @@
+"""`probreward reward`."""
+
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from scipy.special import expit
+from tqdm.auto import tqdm
+
+from probreward.data.layouts import located, normalise_columns, read_candidate, read_pair
+from probreward.data.records import Candidate
+from probreward.data.sources import read_rows
+from probreward.estimator.estimator import Via
+from probreward.reward.model import RewardModel
+from probreward.reward.scorer import Scorer
+from probreward.storage import replacing
+
+ROWS_AT_A_TIME = 1024
+
+
+def run(
+    model: str, data: str, output: str | None, split: str | None, via: Via, **options: Any
+) -> None:
+    rows = read_rows(data, split)
+    scorer = RewardModel.from_pretrained(model, **options).scorer
+    with (
+        replacing(Path(output).expanduser()) if output else nullcontext(sys.stdout.buffer) as file,
+        tqdm(desc="Scoring", unit="row", disable=None) as bar,
+    ):
+        while chunk := list(islice(rows, ROWS_AT_A_TIME)):
+            for row in _with_rewards(scorer, chunk, via):
+                line = json.dumps(row, ensure_ascii=False, default=str) + "\n"
+                file.write(line.encode(errors="backslashreplace"))  # a lone surrogate, as JSON
+            bar.update(len(chunk))
+        if not output:
+            file.flush()
+
+
+def _with_rewards(
+    scorer: Scorer, rows: Sequence[tuple[str, Any]], via: Via
+) -> Iterator[dict[str, Any]]:
+    groups = [_candidates(scorer, place, row) for place, row in rows]
+    places = [place for (place, _), group in zip(rows, groups, strict=True) for _ in group]
+    candidates = [candidate for group in groups for candidate in group]
+    rewards = iter(scorer.apply(partial(scorer.head.rewards, via=via), candidates, places).tolist())
+    for (_, row), group in zip(rows, groups, strict=True):
+        if len(group) == 1:
+            yield {**row, "reward": next(rewards)}
+        else:
+            chosen, rejected = islice(rewards, 2)
+            yield {
+                **row,
+                "chosen_reward": chosen,
+                "rejected_reward": rejected,
+                "win_probability": float(expit(chosen - rejected)),
+            }
+
+
+def _candidates(scorer: Scorer, place: str, row: object) -> Sequence[Candidate]:
+    with located(place):
+        fields = normalise_columns(row)
+        if fields.get("chosen") is not None and fields.get("completion") is None:
+            return read_pair(fields, scorer.renderer)
+        return [read_candidate(fields, scorer.renderer)]

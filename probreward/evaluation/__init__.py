@@ -1,0 +1,1 @@
+"""Simulated annotators, and experiments whose true answer is known."""

@@ -1,0 +1,114 @@
+"""A small chat policy: sampling its answers, and training it with TRL's GRPO."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from datasets import Dataset
+from tqdm.auto import tqdm
+from transformers import AutoModelForCausalLM, AutoTokenizer, PrinterCallback, ProgressCallback
+from trl import GRPOConfig, GRPOTrainer
+
+from probreward.data.messages import Message
+from probreward.encoding.backbone import default_device, fastest_precision, quiet_loading
+
+ANSWER_TOKENS = 24
+SAMPLING = {"temperature": 0.8, "top_k": 50}
+SAMPLES_PER_BATCH = 96
+
+
+class Policy:
+    def __init__(self, name: str) -> None:
+        self.device = default_device()
+        self.bfloat16 = fastest_precision(self.device) == "bfloat16"
+        with quiet_loading():
+            model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+        self.model = model.to(self.device)
+        self.tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left")
+        if self.tokenizer.chat_template is None:
+            raise ValueError(f"The policy {name} has no chat template. Use a chat model.")
+        self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
+
+    @torch.no_grad()
+    def sample(self, prompts: Sequence[str], count: int) -> list[list[str]]:
+        """Return `count` answers to each prompt."""
+        answers: list[str] = []
+        size = max(1, SAMPLES_PER_BATCH // count)
+        for start in tqdm(range(0, len(prompts), size), "Sampling answers", leave=False):
+            inputs = self.tokenizer.apply_chat_template(
+                [_chat(prompt) for prompt in prompts[start : start + size]],
+                add_generation_prompt=True,
+                padding=True,
+                return_tensors="pt",
+            ).to(self.device)
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+                tokens = self.model.eval().generate(
+                    **inputs,
+                    do_sample=True,
+                    max_new_tokens=ANSWER_TOKENS,
+                    num_return_sequences=count,
+                    pad_token_id=self.tokenizer.pad_token_id,
+                    use_cache=True,
+                    **SAMPLING,
+                )
+            new_tokens = tokens[:, inputs["input_ids"].shape[1] :]
+            answers += self.tokenizer.batch_decode(new_tokens, skip_special_tokens=True)
+        return [answers[start : start + count] for start in range(0, len(answers), count)]
+
+    def train(
+        self,
+        reward_func: Callable[..., list[float]],
+        utility_fn: Callable[[str], float],
+        prompts: Sequence[str],
+        num_steps: int,
+        seed: int,
+    ) -> list[tuple[float, float]]:
+        """Run GRPO on the reward. Return each step's mean reward and mean true utility."""
+
+        def utility(completions: list[list[Message]], **_: Any) -> list[float]:
+            return [utility_fn(completion[-1]["content"]) for completion in completions]
+
+        with tempfile.TemporaryDirectory() as scratch:
+            trainer = GRPOTrainer(
+                model=self.model,
+                processing_class=self.tokenizer,
+                reward_funcs=[reward_func, utility],
+                train_dataset=Dataset.from_list([{"prompt": _chat(each)} for each in prompts]),
+                args=GRPOConfig(
+                    output_dir=scratch,
+                    reward_weights=[1.0, 0.0],  # the true utility is logged, never optimised
+                    max_steps=num_steps,
+                    learning_rate=2e-5,
+                    lr_scheduler_type="constant",
+                    per_device_train_batch_size=16,
+                    num_generations=8,
+                    max_completion_length=ANSWER_TOKENS,
+                    use_cpu=self.device.type == "cpu",
+                    bf16=self.bfloat16,
+                    activation_checkpointing=False,
+                    logging_steps=1,
+                    save_strategy="no",
+                    report_to="none",
+                    seed=seed,
+                    **SAMPLING,
+                ),
+            )
+            trainer.remove_callback(PrinterCallback)
+            trainer.remove_callback(ProgressCallback)
+            trainer.add_callback(_QuietProgress)
+            trainer.train()
+        steps = [entry for entry in trainer.state.log_history if "reward" in entry]
+        return [(step["reward"], step["rewards/utility/mean"]) for step in steps]
+
+
+class _QuietProgress(ProgressCallback):  # type: ignore[misc]
+    """The trainer's progress bar, without a page of metrics at each step."""
+
+    def on_log(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+
+def _chat(prompt: str) -> list[Message]:
+    # A short system message, since templates fill in a long one that would slow every step.
+    return [{"role": "system", "content": "Be brief."}, {"role": "user", "content": prompt}]
