@@ -48,7 +48,7 @@ def save_folder(
 
     folder.mkdir(parents=True, exist_ok=True)
     tensor_file = _tensor_file(folder, checksum)
-    # These take effect from the last to the first, once all three are written.
+    # These take effect from the last to the first, once all three are on disk.
     with (
         replacing(folder / CARD) as card_file,
         replacing(folder / MANIFEST) as manifest_file,
@@ -60,7 +60,7 @@ def save_folder(
             (packed_file, packed),
         ):
             file.write(data)
-            file.flush()
+            _sync(file)
     for old in folder.glob(_tensor_file(folder, "?" * 16).name):
         if old != tensor_file:
             old.unlink()
@@ -119,11 +119,15 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     try:
         with draft.open("xb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            _sync(file)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _sync(file: IO[bytes]) -> None:
+    file.flush()
+    os.fsync(file.fileno())
 
 
 def _tensor_file(folder: Path, checksum: str) -> Path:

@@ -1,5 +1,6 @@
 """Parsing arguments. Each command imports its own dependencies, so that `--help` is quick."""
 
+import argparse
 import os
 import sys
 from collections.abc import Sequence
@@ -66,7 +67,7 @@ def build_parser() -> ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parsed = build_parser().parse_args(arguments)
+    parsed = build_parser().parse_args(_config_first(arguments))
     options = parsed[parsed.command].as_dict()
     options.pop("config", None)
     try:
@@ -77,3 +78,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"probreward: {error}", file=sys.stderr)
         return 1
     return 0
+
+
+def _config_first(arguments: Sequence[str] | None) -> list[str]:
+    """Later options win, and a flag should win over a file wherever it stands."""
+    finder = argparse.ArgumentParser(prog="probreward", add_help=False, allow_abbrev=False)
+    finder.add_argument("--config", action="append", default=[])
+    found, rest = finder.parse_known_args(arguments)
+    return [*rest[:1], *(f"--config={path}" for path in found.config), *rest[1:]]

@@ -1,14 +1,13 @@
 """Rows to comparisons: TRL's preference layouts, and HH transcripts."""
 
-import os
 import reprlib
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any
+from typing import Any, TypeVar
 
 from probreward.data.messages import (
     Renderer,
@@ -17,8 +16,10 @@ from probreward.data.messages import (
     opens_conversation,
     transcript_messages,
 )
-from probreward.data.records import Candidate, Comparison
+from probreward.data.records import Candidate, Comparison, Turns
 from probreward.data.sources import Source, read_rows
+
+Item = TypeVar("Item")
 
 PAIR_COLUMNS = ("prompt", "chosen", "rejected")
 
@@ -82,7 +83,7 @@ def read_pair(fields: Mapping[str, Any], renderer: Renderer) -> tuple[Candidate,
                 "`chosen` and `rejected`, and `prompt` unless both begin with it."
             )
     prompt, answers = fields.get("prompt"), [fields["chosen"], fields["rejected"]]
-    if all(map(is_transcript, answers)):
+    if all(_is_whole_transcript(answer, prompt) for answer in answers):
         answers = [transcript_messages(answer) for answer in answers]
     elif prompt is None and all(isinstance(answer, str) for answer in answers):
         _refuse_unread_prompt(fields)
@@ -92,11 +93,9 @@ def read_pair(fields: Mapping[str, Any], renderer: Renderer) -> tuple[Candidate,
     context = renderer.prompt(prompt)
     chosen, rejected = (renderer.completion(prompt, answer) for answer in answers)
     if opens_conversation(chosen) or opens_conversation(rejected):
-        shared = [a for a, _ in takewhile(_same, zip(chosen, rejected, strict=False))]
-        while shared and shared[-1].role == "assistant":
-            shared.pop()
-        context = merge_prompts(context, tuple(shared))
-        chosen, rejected = chosen[len(shared) :], rejected[len(shared) :]
+        cut = _num_prompt_turns(chosen, rejected)
+        context = merge_prompts(context, chosen[:cut])
+        chosen, rejected = chosen[cut:], rejected[cut:]
         if opens_conversation(chosen) or opens_conversation(rejected):
             raise ValueError(
                 "`chosen` and `rejected` answer different prompts. "
@@ -117,8 +116,9 @@ def read_candidate(fields: Mapping[str, Any], renderer: Renderer) -> Candidate:
     )
 
 
-def _same(pair: tuple[object, object]) -> bool:
-    return pair[0] == pair[1]
+def _shared_start(first: Iterable[Item], second: Iterable[Item]) -> list[Item]:
+    pairs = zip(first, second, strict=False)
+    return [item for item, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
 
 
 def _filled(fields: Mapping[str, Any]) -> str:
@@ -135,9 +135,26 @@ def _refuse_unread_prompt(fields: Mapping[str, Any]) -> None:
             )
 
 
+def _is_whole_transcript(answer: Any, prompt: object) -> bool:
+    """An answer may begin with "Human:" too. A whole transcript also holds any stated prompt."""
+    return is_transcript(answer) and (not isinstance(prompt, str) or prompt.strip() in answer)
+
+
+def _num_prompt_turns(first: Turns, second: Turns) -> int:
+    """Count the shared turns, less any that the two answers need in order to begin."""
+    cut = len(_shared_start(first, second))
+    while cut and first[cut - 1].role == "assistant":
+        if [turn.role for turn in first[cut : cut + 1] + second[cut : cut + 1]] == [
+            "assistant"
+        ] * 2:
+            break
+        cut -= 1
+    return cut
+
+
 def _prompt_length(first: str, second: str) -> int:
     """Find where two texts part, never inside a word, and leaving both an answer."""
-    cut = len(os.path.commonprefix([first.rstrip()[:-1], second.rstrip()[:-1]]))
+    cut = len(_shared_start(first.rstrip()[:-1], second.rstrip()[:-1]))
     while cut and _in_word(first[cut - 1]) and (_in_word(first[cut]) or _in_word(second[cut])):
         cut -= 1
     return cut

@@ -33,7 +33,7 @@ TRANSCRIPT_SPEAKER = re.compile(r"\n\n(Human|Assistant):")
 
 def is_transcript(text: object) -> bool:
     """Whether this is an HH transcript, whose turns open with "Human:" and "Assistant:"."""
-    return isinstance(text, str) and bool(TRANSCRIPT_START.match(text))
+    return isinstance(text, str) and bool(TRANSCRIPT_START.match(text)) and "\n\nAssistant:" in text
 
 
 def transcript_messages(transcript: str) -> list[Message]:
@@ -68,12 +68,10 @@ class Renderer:
         return tuple(turn for turn in self.turns(prompt, "user") if turn.text)
 
     def completion(self, prompt: Text | None, completion: Text) -> Turns:
-        if isinstance(completion, str) and isinstance(prompt, str):
-            if is_transcript(prompt):
-                completion = completion.removeprefix(prompt)
-            # A chat template may have opened the reasoning at the end of the prompt.
-            if prompt.rstrip().endswith(OPEN):
-                completion = OPEN + completion
+        # A chat template may have opened the reasoning at the end of the prompt.
+        opened = isinstance(prompt, str) and prompt.rstrip().endswith(OPEN)
+        if opened and isinstance(completion, str):
+            completion = OPEN + completion
         return self.turns(completion, "assistant")
 
     def turns(self, text: Text, default_role: str) -> Turns:
@@ -87,7 +85,7 @@ class Renderer:
             f"found {reprlib.repr(text)} where text belongs. Give a string or a list of messages."
         )
 
-    def _turn(self, message: Message) -> Turn:
+    def _turn(self, message: object) -> Turn:
         if not isinstance(message, Mapping) or "role" not in message:
             raise ValueError(
                 f"{reprlib.repr(message)} is not a message. "

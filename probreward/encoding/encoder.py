@@ -102,7 +102,7 @@ class Encoder:
 
     def count_tokens(self, candidates: Sequence[Candidate]) -> Tensor:
         """The `num_tokens` that `encode` would return, without running the model."""
-        distinct, lengths = list(dict.fromkeys(candidates)), {}
+        distinct, lengths = list(dict.fromkeys(candidates)), dict[Candidate, int]()
         for first in range(0, len(distinct), CHUNK_SIZE):
             chunk = distinct[first : first + CHUNK_SIZE]
             lengths.update(zip(chunk, map(_length, self.windower.split(chunk)), strict=True))

@@ -40,6 +40,7 @@ class Fit:
     lowest_utility: float
 
 
+@torch.inference_mode(False)  # the residual needs gradients, whatever the caller has set
 def fit_estimator(
     pairs: Pairs, choice: ChoiceModel, seed: int = 0, residual: bool = True, progress: bool = False
 ) -> Fit:
@@ -48,7 +49,7 @@ def fit_estimator(
     groups = validation.groups
     gaps = _cross_fitted_gaps(trial.log_odds, groups, choice)
 
-    utility_map = UtilityMap.fit(*trial.log_odds, choice=choice)
+    utility_map = UtilityMap.fit(trial.log_odds, choice)
     estimator = Estimator(validation.refit(trial.recipe), trial.recipe.sigma, utility_map)
     chunks = pairs.winners.split(CHUNK_SIZE) + pairs.losers.split(CHUNK_SIZE)
     utility = torch.cat([estimator.utility(chunk) for chunk in chunks])
@@ -67,7 +68,7 @@ def _cross_fitted_gaps(log_odds: Tensor, groups: Tensor, choice: ChoiceModel) ->
     gaps = torch.empty_like(log_odds[0])
     for fold in folds.unique():
         inside = folds == fold
-        utility_map = UtilityMap.fit(*log_odds[:, ~inside], choice=choice)
+        utility_map = UtilityMap.fit(log_odds[:, ~inside], choice)
         gaps[inside] = utility_map(log_odds[0, inside]) - utility_map(log_odds[1, inside])
     return gaps
 

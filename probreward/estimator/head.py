@@ -46,7 +46,7 @@ class Terms(NamedTuple):
 
 @dataclass(frozen=True)
 class ScoreHead:
-    """A Gaussian part plus a weighted neural residual. Points z are in the Gaussian part's frame."""
+    """A Gaussian part plus a weighted neural residual. Points z are in the former's frame."""
 
     gaussian: GaussianPart
     residual: Residual | None = None

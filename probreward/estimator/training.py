@@ -35,11 +35,8 @@ def train_residual(
     networks = [*residual.log_odds.parameters(), *residual.candidate.parameters()]
     # Adam moves every entry alike, so a direction's rate follows the size of its entries.
     direction_rate = DIRECTION_RATE * float(directions.square().mean().sqrt())
-    optimizer = torch.optim.Adam(
-        [{"params": networks}, {"params": [residual.directions], "lr": direction_rate}],
-        lr=LEARNING_RATE,
-        fused=True,
-    )
+    optimizer = torch.optim.Adam(networks, lr=LEARNING_RATE, fused=True)
+    optimizer.add_param_group({"params": [residual.directions], "lr": direction_rate})
     # Faint structure shows only in large batches, and only large sets hold any.
     batch_size = min(max(len(pairs.groups.unique()) // 128, 12), 128)
     step = 0
@@ -48,9 +45,8 @@ def train_residual(
             step += 1
             rows = torch.randint(len(pairs), (NUM_LEVELS, batch_size), generator=generator)
             optimizer.zero_grad()
-            with torch.enable_grad():
-                loss = _loss(head, sides[:, rows], generator) + SPARSITY_WEIGHT * residual.usage()
-                torch.autograd.backward(loss)
+            loss = _loss(head, sides[:, rows], generator) + SPARSITY_WEIGHT * residual.usage()
+            loss.backward()
             optimizer.step()
             for mean, latest in zip(average.parameters(), residual.parameters(), strict=True):
                 mean.lerp_(latest.detach(), 8 / (step + 7))  # about the last eighth of the run

@@ -34,18 +34,18 @@ class UtilityMap:
     slopes: Tensor
 
     @classmethod
-    def fit(cls, winner_odds: Tensor, loser_odds: Tensor, choice: ChoiceModel) -> "UtilityMap":
-        """Fit G by the likelihood of the choices, given h for each pair's winner and loser.
+    def fit(cls, log_odds: Tensor, choice: ChoiceModel) -> "UtilityMap":
+        """Fit G by the likelihood of the choices, from h of winners and losers, shape (2, m).
 
         Use pairs that the head did not see: its own make G too steep. A noisy h needs a
         flatter G than theory gives, so the slope has no floor.
         """
-        odds = torch.cat([winner_odds, loser_odds]).double()
+        odds = log_odds.double()
         spread = float(odds.std()) or 1.0
         quantiles = np.quantile(odds.numpy(), np.linspace(0.025, 0.975, NUM_KNOTS))
         knots = torch.from_numpy(quantiles) + 1e-6 * spread * torch.arange(NUM_KNOTS)  # no ties
         unit = choice.choice_noise / spread
-        gap_basis = unit * (_basis(winner_odds, knots) - _basis(loser_odds, knots))
+        gap_basis = unit * (_basis(odds[0], knots) - _basis(odds[1], knots))
 
         def objective(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
             slopes, bends = np.exp(point), np.diff(point) / BEND_PRIOR

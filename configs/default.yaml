@@ -1,0 +1,15 @@
+# Every option, at its default. Flags on the command line override a file.
+#   probreward train --config configs/default.yaml --data preferences.jsonl --output reward-model
+encoder: ibm-granite/granite-embedding-small-english-r2
+revision: null
+layers: null
+window_tokens: 4096
+max_answer_tokens: 32768
+keep_reasoning: false
+residual: true
+split: null
+seed: 0
+device: null
+precision: auto
+batch_tokens: null
+progress: true

@@ -1,0 +1,51 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from transformers import AutoModelForCausalLM
+
+from probreward import RewardModel
+from tests import tiny
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    return tiny.save_model(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def policy(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("policy")
+    return tiny.save_model(folder, "llama", auto_class=AutoModelForCausalLM)
+
+
+@pytest.fixture(scope="session")
+def rows():
+    return tiny.preferences(1200)
+
+
+@pytest.fixture(scope="session")
+def data_file(rows, tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "preferences.jsonl"
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+@pytest.fixture(scope="session")
+def model(rows, encoder):
+    return RewardModel.fit(rows, encoder=encoder, progress=False)
+
+
+@pytest.fixture(scope="session")
+def model_folder(model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    model.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if "PROBREWARD_DATA" not in os.environ:
+        pytest.skip("PROBREWARD_DATA does not name a folder of public preference data")
+    return Path(os.environ["PROBREWARD_DATA"])

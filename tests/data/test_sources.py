@@ -1,0 +1,87 @@
+import gzip
+import json
+
+import datasets
+import pytest
+
+from probreward.data.sources import read_rows
+
+ROWS = [
+    {"prompt": "When, exactly?", "chosen": "2020-01-01", "rejected": "007"},
+    {"prompt": 'Say "café"\nagain', "chosen": "2021-02-03", "rejected": "NA"},
+]
+LINES = "".join(json.dumps(row) + "\n" for row in ROWS)
+TABLE = (
+    'prompt|chosen|rejected\n"When, exactly?"|2020-01-01|007\n"Say ""café""\nagain"|2021-02-03|NA\n'
+)
+SPLITS = datasets.DatasetDict(
+    test=datasets.Dataset.from_list(ROWS[:1]), train=datasets.Dataset.from_list(ROWS)
+)
+
+
+def read(source, split=None):
+    return [row for _, row in read_rows(source, split)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.jsonl", LINES.encode()),
+        ("a [1].JSONL", ("\n" + LINES.replace("}\n", "}\r\n\r\n")).encode("utf-8-sig")),
+        ("a.jsonl.gz", gzip.compress(LINES.encode())),
+        ("a.json", LINES.encode()),
+        ("a.json", json.dumps(ROWS, indent=1).encode()),
+        ("a.csv", TABLE.replace("|", ",").encode()),
+        ("a.csv", f"My labels||\n\n{TABLE}||\n".replace("|", ";").encode("utf-8-sig")),
+        ("a.tsv", TABLE.replace("|", "\t").encode()),
+    ],
+)
+def test_files_as_people_save_them_keep_every_value(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    assert read(tmp_path / name) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.jsonl", (LINES + "\n{oops\n").encode(), "a.jsonl, line 4: this is not valid JSON"),
+        ("a.jsonl", LINES.encode("utf-16"), "Save it as UTF-8"),
+        ("a.jsonl", b'{"a":' + b"[" * 100_000, "nests too deeply"),
+        ("a.jsonl.gz", gzip.compress(LINES.encode())[:-20], "Check that it is whole"),
+        ("a.csv", (TABLE + "a|b|c|d\n").encode(), "line 5: found 4 cells"),
+        ("a.csv", (TABLE + 'a|"b|c\n').encode(), "line 5: unexpected end"),
+        ("a.csv", b"chosen,chosen,rejected\na,b,c\n", "same name"),
+        ("a.csv", b"chosen,rejected\n\"[{'role': 'user'}]\",b\n", "Save those as JSON Lines"),
+        ("a.csv", b"a,b,c\n1,2,3\n", "Name its columns"),
+        ("a.parquet", b"not parquet", "Check that it is whole"),
+        ("a.docx", b"", "Use .jsonl"),
+    ],
+)
+def test_a_broken_file_is_named_with_its_line_or_remedy(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path / name)
+
+
+def test_datasets_in_memory_on_disk_and_as_parquet(tmp_path):
+    SPLITS.save_to_disk(tmp_path / "all")
+    SPLITS["train"].to_parquet(tmp_path / "a [1].parquet")
+    on_disk = [tmp_path / name for name in ("all", "all/train", "a [1].parquet")]
+    for source in (ROWS, SPLITS, SPLITS["train"], *on_disk):
+        assert read(source) == ROWS
+
+
+def test_a_folder_gives_its_training_split_only(tmp_path):
+    (tmp_path / "train.jsonl").write_text(LINES)
+    (tmp_path / "test.jsonl").write_text(json.dumps(ROWS[0]))
+    assert read(tmp_path) == ROWS
+    assert read(tmp_path, "test") == ROWS[:1]
+    with pytest.raises(ValueError, match="one of: train, test"):
+        read(tmp_path, "validation")
+
+
+def test_a_hub_id_goes_to_datasets_and_a_missing_file_does_not(monkeypatch):
+    monkeypatch.setattr(datasets, "load_dataset", {"owner/preferences": SPLITS}.__getitem__)
+    assert read("owner/preferences") == ROWS
+    with pytest.raises(FileNotFoundError, match="does not exist"):
+        read("owner/preferences.jsonl")

@@ -1,0 +1,32 @@
+from probreward.data.layouts import read_preferences
+from probreward.data.messages import Renderer
+from probreward.data.splits import group_hashes
+from tests import tiny
+
+
+def hashes(rows, seed=0):
+    values, unit = group_hashes(read_preferences(rows, Renderer()).comparisons, seed)
+    return values.tolist(), unit
+
+
+def test_new_rows_and_another_order_move_no_old_row():
+    rows = tiny.preferences(50)
+    before, unit = hashes(rows)
+    after, _ = hashes([*tiny.preferences(20, seed=1), *reversed(rows)])
+    assert (after[20:], unit) == (before[::-1], "prompt")
+    assert hashes(rows, seed=1)[0] != before
+
+
+def test_a_prompt_has_one_hash_however_it_is_written():
+    rows = tiny.preferences(20)
+    again = {"prompt": [tiny.user(rows[0]["prompt"])], "chosen": "other", "rejected": "answers"}
+    values, _ = hashes([*rows, again])
+    assert values[0] == values[-1]
+    assert len(set(values)) == 20
+
+
+def test_with_one_prompt_pairs_that_share_an_answer_stay_together():
+    rows = [{"prompt": "p", "chosen": a, "rejected": b} for a, b in ("ab", "cd", "xy", "bc")]
+    (ab, cd, xy, bc), unit = hashes(rows)
+    assert ab == cd == bc != xy
+    assert unit == "answer"

@@ -1,0 +1,112 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import safetensors.torch
+import torch
+from transformers import AutoModel
+
+from probreward.data.messages import Renderer
+from probreward.encoding.config import EncoderConfig
+from probreward.encoding.encoder import Encoder
+from tests import tiny
+
+ARCHITECTURES = {
+    "albert": {},
+    "bert": {},
+    "bloom": {"bare": True},
+    "deberta-v2": {},
+    "distilbert": {},
+    "gemma3_text": {"head_dim": 16},
+    "gpt2": {"bare": True},
+    "gpt_neox": {"bare": True},
+    "llama": {"bare": True},
+    "longformer": {"attention_window": 8, "max_position_embeddings": 200},
+    "modernbert": {},
+    "mpnet": {},
+    "opt": {"ffn_dim": 64},
+    "qwen3": {"head_dim": 16, "bare": True},
+    "roberta": {},
+    "t5": {"d_ff": 64, "d_kv": 16},
+}
+CANDIDATES = [
+    Renderer().candidate("question " * count, "the answer is kind " * count) for count in (1, 2, 7)
+]
+
+
+def load(name, **options):
+    return Encoder(
+        EncoderConfig(encoder=name, **{"device": "cpu", "precision": "float32", **options})
+    )
+
+
+def record_calls(module):
+    calls = []
+    module.register_forward_pre_hook(lambda _, inputs: calls.append(inputs[0].shape[:2]))
+    return calls
+
+
+@pytest.mark.parametrize("model_type", ARCHITECTURES)
+def test_states_are_the_answers_mean_hidden_states_in_any_architecture(tmp_path, model_type):
+    encoder = load(tiny.save_model(tmp_path, model_type, **ARCHITECTURES[model_type]))
+    reference = AutoModel.from_pretrained(tmp_path)
+    reference = reference.get_encoder() if model_type == "t5" else reference
+
+    states = encoder.encode(CANDIDATES, [1, 2]).states
+
+    for found, (window,) in zip(states, encoder.windower.split(CANDIDATES), strict=True):
+        tokens = torch.tensor(window.tokens[None], dtype=torch.long)
+        hidden = reference(input_ids=tokens, output_hidden_states=True).hidden_states
+        expected = torch.cat(hidden[1:3])[:, window.start : window.stop].mean(dim=1)
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+    reduced = Encoder(EncoderConfig(encoder=tmp_path, precision="bfloat16"), top_layer=2)
+    long = Renderer().candidate("question " * 300, "kind " * 300)
+    rounded = reduced.encode([*CANDIDATES, long], [1, 2]).states[:3]
+    assert 0 < (rounded - states).norm() < 0.03 * states.norm()
+
+
+def test_no_layer_above_the_highest_wanted_runs(encoder):
+    loaded = load(encoder)
+    calls = [record_calls(block) for block in loaded.backbone.blocks]
+    loaded.encode(CANDIDATES[:1], [2])
+    assert [*map(len, calls)] == [1, 1, 0]
+
+
+def test_each_distinct_text_runs_once_within_the_token_budget(encoder):
+    loaded = load(encoder, batch_tokens=100)
+    calls = record_calls(loaded.backbone.blocks[0])
+    distinct = {*map(Renderer().candidate, *tiny.columns(tiny.preferences(40))[:2])}
+    loaded.encode([*distinct] * 3, [1])
+    assert sum(rows for rows, _ in calls) == 40
+    assert 50 < max(rows * length for rows, length in calls) <= 100
+
+
+def test_threads_can_share_an_encoder(encoder):
+    loaded = load(encoder)
+    with ThreadPoolExecutor(6) as pool:
+        found = list(pool.map(lambda each: loaded.encode([each], [1, 3]).states, CANDIDATES * 10))
+    torch.testing.assert_close(torch.cat(found), loaded.encode(CANDIDATES * 10, [1, 3]).states)
+
+
+def test_missing_weights_are_refused(tmp_path):
+    file = f"{tiny.save_model(tmp_path)}/model.safetensors"
+    weights = safetensors.torch.load_file(file)
+    safetensors.torch.save_file(
+        {k: v.clone() for k, v in weights.items() if "layer.1." not in k}, file
+    )
+    with pytest.raises(ValueError, match="would be random"):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("options", "remedy"),
+    [
+        ({"window_tokens": 5}, "Raise `window_tokens`"),
+        ({"batch_tokens": 0}, "positive whole number"),
+        ({"precision": "half"}, "Use auto"),
+        ({"device": "cuda:99"}, "Leave `device` unset"),
+    ],
+)
+def test_bad_settings_are_refused(encoder, options, remedy):
+    with pytest.raises(ValueError, match=remedy):
+        load(encoder, **options)

@@ -1,0 +1,33 @@
+"""Whole workflows with real models, which are downloaded on the first run."""
+
+import re
+
+import numpy as np
+
+from probreward import RewardModel
+from probreward.cli.main import main
+from probreward.data.sources import read_rows
+from tests import tiny
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def test_the_demo_recovers_its_annotator_and_pins_the_encoder(tmp_path, capsys):
+    assert main(["demo", "--steps", "1", "--output", str(tmp_path)]) == 0
+
+    printed = capsys.readouterr().out
+    assert "simulated" in printed
+    assert float(re.search(r"correlation +(\S+)", printed)[1]) > 0.65
+    assert re.search(r"true utility .*\n +1 ", printed)
+    revision = RewardModel.from_pretrained(tmp_path).scorer.encoder.config.revision
+    assert re.fullmatch("[0-9a-f]{40}", revision)
+
+
+def test_real_preferences_are_predicted_and_calibrated(public_data):
+    rows = [row for _, row in read_rows(public_data / "convincing_arguments.jsonl.gz")]
+    model = RewardModel.fit([row for row in rows if row["fold"]], encoder=MINILM, progress=False)
+
+    wins = model.win_probability(*tiny.columns([row for row in rows if not row["fold"]]))
+
+    assert -np.log(wins).mean() < 0.56
+    assert abs(np.maximum(wins, 1 - wins).mean() - (wins > 0.5).mean()) < 0.05

@@ -1,0 +1,27 @@
+import torch
+
+from probreward.encoding.encoder import Encoded
+from probreward.reward.features import FeatureMap, choose_band, layers_to_try
+
+
+def test_held_out_pairs_find_the_layer_that_knows():
+    torch.manual_seed(0)
+    states = torch.randn(1000, 6, 10)
+    states[:500, 2, 0] += 1
+    encoded = Encoded(states, torch.randint(1, 50, (1000,)))
+    assert choose_band(encoded, range(1, 7), torch.arange(500)) == slice(2, 3)
+
+
+def test_a_dimension_that_never_moved_cannot_swamp_the_rest():
+    states = torch.randn(200, 2, 10, generator=torch.manual_seed(0))
+    states[..., 0] = 7.0
+    feature_map = FeatureMap.fit(Encoded(states, torch.full((200,), 5)), [1, 2])
+
+    moved = feature_map(Encoded(states + 0.01, torch.full((200,), 6)))
+
+    assert moved.abs().max() < 5
+
+
+def test_a_deep_model_offers_evenly_spaced_layers():
+    assert layers_to_try(3) == [1, 2, 3]
+    assert layers_to_try(36) == list(range(3, 37, 3))

@@ -1,0 +1,211 @@
+import json
+import random
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from scipy.special import expit
+from transformers import AutoModelForSequenceClassification
+
+from probreward import RewardConfig, RewardModel
+from probreward.reward import fingerprint, fitting
+from tests import tiny
+from tests.tiny import assistant, user
+
+PROMPTS, CHOSEN, REJECTED = tiny.columns(tiny.preferences(400, seed=1))
+
+
+def fit(rows, encoder, **options):
+    return RewardModel.fit(rows, encoder=encoder, progress=False, residual=False, **options)
+
+
+def test_reward_gaps_are_the_annotators_in_nats(model):
+    gaps = model.reward(PROMPTS, CHOSEN) - model.reward(PROMPTS, REJECTED)
+    truth = [tiny.utility(a) - tiny.utility(b) for a, b in zip(CHOSEN, REJECTED, strict=True)]
+    assert gaps.dtype == np.float32
+    assert np.corrcoef(gaps, truth)[0, 1] > 0.75
+    assert gaps @ truth / (gaps @ gaps) == pytest.approx(1, abs=0.2)
+    np.testing.assert_array_equal(model.win_probability(PROMPTS, CHOSEN, REJECTED), expit(gaps))
+
+
+def test_the_report_foretells_new_pairs_and_beats_length(model):
+    probabilities, report = model.win_probability(PROMPTS, CHOSEN, REJECTED), model.report
+    assert -np.log(probabilities).mean() == pytest.approx(report.held_out.log_loss.value, abs=0.07)
+    assert report.held_out.log_loss.high < report.length_baseline.log_loss.low
+    assert report.num_held_out == report.num_pairs == 1200
+
+
+def test_the_mean_of_exp_reward_over_training_candidates_is_one(model, rows):
+    prompts, chosen, rejected = tiny.columns(rows)
+    assert np.exp(model.reward(prompts * 2, chosen + rejected)).mean() == pytest.approx(1, abs=0.01)
+
+
+def test_the_ode_reaches_the_same_rewards(model):
+    by_ode, by_head = (model.reward(PROMPTS, CHOSEN, via) for via in ("ode", "head"))
+    assert 0 < np.abs(by_ode - by_head).max() < 0.01
+    with pytest.raises(ValueError, match='Use "head"'):
+        model.reward(PROMPTS, CHOSEN, via="sde")
+
+
+def test_the_score_is_the_gradient_of_log_prob(model):
+    x = torch.from_numpy(model.features(PROMPTS[:3], CHOSEN[:3])).double()
+    step, log_prob = 1e-4 * torch.eye(tiny.WIDTH + 1), model.scorer.head.estimator.log_prob
+    gradient = torch.stack([(log_prob(row + step) - log_prob(row - step)) / 2e-4 for row in x])
+
+    np.testing.assert_allclose(model.score(PROMPTS[:3], CHOSEN[:3]), gradient, atol=2e-3)
+    np.testing.assert_allclose(model.log_prob(PROMPTS[:3], CHOSEN[:3]), log_prob(x), rtol=1e-5)
+    assert np.abs(model.winner_score(PROMPTS[:3], CHOSEN[:3]) - gradient.numpy()).max() > 0.02
+
+
+def test_the_tempering_field_rises_with_the_reward(model):
+    tau, rewards = model.tempering(PROMPTS, CHOSEN), model.reward(PROMPTS, CHOSEN)
+    assert np.corrcoef(np.log(tau), rewards)[0, 1] > 0.8
+
+
+def test_no_batch_or_order_moves_a_reward(model, model_folder):
+    answers = [answer * (1 + index % 40) for index, answer in enumerate(CHOSEN[:60])]
+    together = model.reward(PROMPTS[:60], answers)
+    alone = [model.reward([p], [a])[0] for p, a in zip(PROMPTS, answers, strict=False)]
+    small = RewardModel.from_pretrained(model_folder, batch_tokens=150)
+    np.testing.assert_allclose(alone, together, atol=0.02)
+    np.testing.assert_allclose(
+        small.reward(PROMPTS[59::-1], answers[::-1])[::-1], together, atol=0.02
+    )
+
+
+def test_messages_strings_and_reasoning_score_alike(model):
+    completions = ["kind", [assistant("kind", reasoning_content="rude")], "rude</think>kind"]
+    assert len(set(model.reward([[user("question")], "question", "question"], completions))) == 1
+
+
+def test_the_tail_of_a_long_answer_counts(model):
+    kind, rude = model.reward(
+        "question", ["the answer " * 300 + w * 200 for w in ("kind ", "rude ")]
+    )
+    assert kind > rude + 0.3
+
+
+def test_empty_answers_and_unfinished_reasoning_lose_to_any_answer(model):
+    empty = model.reward("question", ["", " \n", "<think>kind kind", [], [assistant(None)]])
+    assert np.isfinite(empty).all()
+    assert empty.max() == empty.min() < model.reward(PROMPTS, REJECTED).min()
+
+
+def test_odd_texts_get_finite_rewards_and_no_texts_get_none(model):
+    texts = ["\x00", "\ud83d", "好" * 500, "[SEP]"]
+    assert np.isfinite(model.reward(["", "a " * 10**6, *texts[:2]], texts)).all()
+    assert model.reward([], []).shape == (0,)
+
+
+@pytest.mark.parametrize(
+    ("prompts", "completions", "message"),
+    [
+        (["a"], ["b", "c"], "one prompt for each"),
+        ([user("a")], [assistant("b")], "Wrap a single conversation"),
+        (["a", "a"], ["b", None], "Index 1: found None"),
+        (["a"] * 3, ["b", "b", "the " * 40_000], "Index 2: .*raise `max_answer_tokens`"),
+    ],
+)
+def test_bad_texts_are_refused(model, prompts, completions, message):
+    with pytest.raises(ValueError, match=message):
+        model.reward(prompts, completions)
+
+
+def test_fitting_refuses_too_few_pairs_overlong_answers_and_absent_layers(rows, encoder):
+    for few in ([], rows[:5]):
+        with pytest.raises(ValueError, match="at least 20"):
+            fit(few, encoder)
+    with pytest.raises(ValueError, match=r"row 31: .*past the limit"):
+        fit([*rows[:30], {**rows[0], "chosen": "the " * 40_000}], encoder)
+    with pytest.raises(ValueError, match="the encoder has 3"):
+        fit(rows[:30], encoder, layers=[4])
+
+
+def test_pairs_that_teach_nothing_are_counted(rows, encoder):
+    extra = [{**rows[0], "rejected": each} for each in ("", "<think>", rows[0]["chosen"])]
+    report = fit(rows[:40] + extra, encoder).report
+    assert report.left_out == {"identical answers": 1, "an empty answer": 2}
+    assert "Left out 2 with an empty answer" in str(report)
+
+
+def test_a_single_prompt_is_enough(rows, encoder):
+    report = fit([{**row, "prompt": "question"} for row in rows[:500]], encoder).report
+    assert (report.learned, report.split_by) == (True, "answer")
+
+
+def test_pairs_beyond_the_layer_sample_are_encoded_alike(rows, encoder, monkeypatch):
+    whole = fit(rows, encoder, layers=[1, 2]).reward(PROMPTS, CHOSEN)
+    monkeypatch.setattr(fitting, "NUM_LAYER_PAIRS", 500)
+    sampled = fit(rows, encoder, layers=[1, 2]).reward(PROMPTS, CHOSEN)
+    assert np.abs(whole - sampled).mean() < 0.05
+
+
+def test_fitting_is_repeatable_and_leaves_the_global_generators_alone(model, rows, encoder):
+    before = torch.get_rng_state(), np.random.get_state()[1].copy(), random.getstate()
+    with torch.inference_mode():
+        again = RewardModel.fit(rows, RewardConfig(encoder=encoder), progress=False)
+    np.testing.assert_array_equal(again.reward(PROMPTS, CHOSEN), model.reward(PROMPTS, CHOSEN))
+    assert torch.equal(before[0], torch.get_rng_state())
+    assert (before[1] == np.random.get_state()[1]).all()
+    assert before[2] == random.getstate()
+
+
+@pytest.mark.parametrize("precision", ["auto", "float32", "bfloat16"])
+def test_a_reload_gives_the_same_rewards_and_report(rows, encoder, tmp_path, precision):
+    model = fit(rows[:300], encoder, precision=precision, keep_reasoning=True, window_tokens=40)
+    model.save_pretrained(tmp_path)
+    loaded, answers = (
+        RewardModel.from_pretrained(tmp_path),
+        ["<think>rude</think>" + a for a in CHOSEN],
+    )
+    np.testing.assert_array_equal(loaded.reward(PROMPTS, answers), model.reward(PROMPTS, answers))
+    assert loaded.report == model.report
+
+
+def test_the_folder_holds_no_training_text_and_is_no_classifier(model_folder, rows):
+    saved = b"".join(path.read_bytes() for path in model_folder.iterdir())
+    assert not any(text.encode() in saved for row in rows for text in row.values())
+    assert {path.suffix for path in model_folder.iterdir()} == {".json", ".md", ".safetensors"}
+    with pytest.raises((OSError, ValueError)):
+        AutoModelForSequenceClassification.from_pretrained(model_folder, num_labels=1)
+
+
+@pytest.mark.parametrize("change", [{"seed": 1}, {"hidden_size": 16}, {"bare": True}])
+def test_a_changed_encoder_is_caught(model_folder, tmp_path, change):
+    with pytest.raises(ValueError, match=r"has changed.*Restore"):
+        RewardModel.from_pretrained(model_folder, encoder=tiny.save_model(tmp_path, **change))
+
+
+def test_a_moved_encoder_is_accepted(model, model_folder, encoder, tmp_path):
+    moved = RewardModel.from_pretrained(
+        model_folder, encoder=shutil.copytree(encoder, tmp_path / "e")
+    )
+    np.testing.assert_array_equal(moved.reward(PROMPTS, CHOSEN), model.reward(PROMPTS, CHOSEN))
+
+
+def test_a_precision_that_shifts_rewards_is_avoided_or_refused(model_folder, monkeypatch):
+    monkeypatch.setattr(fingerprint, "TOLERANCE", 1e-4)
+    monkeypatch.setattr("probreward.encoding.encoder.fastest_precision", lambda device: "bfloat16")
+    automatic = RewardModel.from_pretrained(model_folder, precision="auto")
+    assert automatic.scorer.encoder.backbone.precision == "float32"
+    with pytest.raises(ValueError, match="bfloat16 moves this model's rewards"):
+        RewardModel.from_pretrained(model_folder, precision="bfloat16")
+
+
+def test_loading_runs_no_code_that_a_folder_points_to(model_folder, tmp_path):
+    (tmp_path / "custom.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    auto_map = {"AutoConfig": "custom.Config", "AutoModel": "custom.Model"}
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "own", "auto_map": auto_map}))
+    with pytest.raises(ValueError, match="custom code"):
+        RewardModel.from_pretrained(model_folder, encoder=tmp_path)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_a_gpu_is_used_and_agrees_with_the_cpu(model, model_folder):
+    on_cpu = RewardModel.from_pretrained(model_folder, device="cpu", precision="float32")
+    assert model.scorer.encoder.backbone.device.type == "cuda"
+    np.testing.assert_allclose(
+        model.reward(PROMPTS, CHOSEN), on_cpu.reward(PROMPTS, CHOSEN), atol=0.02
+    )
