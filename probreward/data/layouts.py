@@ -1,5 +1,6 @@
 """Rows to comparisons: TRL's preference layouts, and HH transcripts."""
 
+import logging
 import reprlib
 import unicodedata
 from collections import Counter
@@ -19,6 +20,8 @@ from probreward.data.messages import (
 from probreward.data.records import Candidate, Comparison, Turns
 from probreward.data.sources import Source, read_rows
 
+logger = logging.getLogger(__name__)
+
 Item = TypeVar("Item")
 
 PAIR_COLUMNS = ("prompt", "chosen", "rejected")
@@ -31,12 +34,10 @@ class Preferences:
     Attributes:
         comparisons: In the source's order.
         left_out: How many rows were left out, by reason.
-        unused_columns: Columns that play no part, such as a margin.
     """
 
     comparisons: list[Comparison]
     left_out: dict[str, int]
-    unused_columns: list[str]
 
 
 def read_preferences(source: Source, renderer: Renderer, split: str | None = None) -> Preferences:
@@ -50,7 +51,11 @@ def read_preferences(source: Source, renderer: Renderer, split: str | None = Non
             left_out["identical answers"] += 1
         else:
             comparisons.append(Comparison(winner, loser, place))
-    return Preferences(comparisons, dict(left_out), sorted(columns.difference(PAIR_COLUMNS)))
+    if unused := sorted(columns.difference(PAIR_COLUMNS)):
+        logger.warning("Columns not used: %s.", ", ".join(unused))
+    if bare := [each.place for each in comparisons if not each.winner.prompt]:
+        logger.warning("Pairs without a prompt: %d, the first at %s.", len(bare), bare[0])
+    return Preferences(comparisons, dict(left_out))
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """`RewardModel`: calibrated log-density rewards for text."""
 
-import logging
 import os
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -28,8 +27,6 @@ from probreward.reward.report import NOTHING_LEARNED, FitReport
 from probreward.reward.reward_func import RewardFunc
 from probreward.reward.scorer import Scorer, Texts
 from probreward.storage import damage_reported, load_folder, save_folder
-
-logger = logging.getLogger(__name__)
 
 KIND = "RewardModel"
 # What a reward depends on. The device and the batch size belong to the machine.
@@ -63,8 +60,6 @@ class RewardModel:
         config = replace(config or RewardConfig(), **options)
         renderer = Renderer(config.keep_reasoning)
         preferences = read_preferences(data, renderer, config.split)
-        if preferences.unused_columns:
-            logger.warning("Columns not used: %s.", ", ".join(preferences.unused_columns))
         encoder = Encoder(config)
         head, report = fit_head(preferences, encoder, config)
         encoder.backbone.drop_layers_above(head.layers[-1])

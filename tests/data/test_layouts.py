@@ -58,12 +58,15 @@ def test_an_answer_that_imitates_a_transcript_is_read_whole():
     assert [each.completion[0].text for each in pair] == answers
 
 
-def test_what_is_left_out_or_unused_is_accounted_for():
+def test_what_is_left_out_or_unused_is_accounted_for(caplog):
     rows = [{"prompt": "p", "chosen": "a", "rejected": each, "margin": 1} for each in ("b", " a")]
-    preferences = read_preferences(rows, Renderer())
-    assert len(preferences.comparisons) == 1
+    preferences = read_preferences([*rows, {"chosen": "a", "rejected": "b"}], Renderer())
+    assert len(preferences.comparisons) == 2
     assert preferences.left_out == {"identical answers": 1}
-    assert preferences.unused_columns == ["margin"]
+    assert caplog.messages == [
+        "Columns not used: margin.",
+        "Pairs without a prompt: 1, the first at row 3.",
+    ]
 
 
 @pytest.mark.parametrize(
