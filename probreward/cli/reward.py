@@ -1,13 +1,14 @@
 """`probreward reward`."""
 
+import gzip
 import json
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 
 from scipy.special import expit
 from tqdm.auto import tqdm
@@ -27,18 +28,29 @@ def run(
     model: str, data: str, output: str | None, split: str | None, via: Via, **options: Any
 ) -> None:
     rows = read_rows(data, split)
-    scorer = RewardModel.from_pretrained(model, **options).scorer
-    with (
-        replacing(Path(output).expanduser()) if output else nullcontext(sys.stdout.buffer) as file,
-        tqdm(desc="Scoring", unit="row", disable=None) as bar,
-    ):
+    with _opened(output) as file, tqdm(desc="Scoring", unit="row", disable=None) as bar:
+        scorer = RewardModel.from_pretrained(model, **options).scorer
         while chunk := list(islice(rows, ROWS_AT_A_TIME)):
             for row in _with_rewards(scorer, chunk, via):
                 line = json.dumps(row, ensure_ascii=False, default=str) + "\n"
                 file.write(line.encode(errors="backslashreplace"))  # a lone surrogate, as JSON
             bar.update(len(chunk))
-        if not output:
-            file.flush()
+
+
+@contextmanager
+def _opened(output: str | None) -> Iterator[IO[bytes]]:
+    """Open the output. A file is replaced only once every row is written."""
+    if output is None:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    path = Path(output).expanduser()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    is_stream = path.exists() and not path.is_file()
+    with path.open("wb") if is_stream else replacing(path.resolve()) as file:
+        packing = gzip.GzipFile(path.name, "wb", fileobj=file) if path.suffix == ".gz" else None
+        with packing or nullcontext(file) as opened:
+            yield cast(IO[bytes], opened)
 
 
 def _with_rewards(

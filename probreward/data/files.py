@@ -6,7 +6,9 @@ becomes a timestamp) and whose errors name no line.
 
 import csv
 import json
+import lzma
 import re
+import zipfile
 import zlib
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -19,7 +21,7 @@ Rows = Iterator[tuple[str, Any]]  # where a row is, and the row
 
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 TABLE_SUFFIXES = {".csv", ".tsv"}
-HEADER_WORDS = {"chosen", "completion"}
+HEADER_WORDS = {"prompt", "chosen", "completion"}
 MAX_LINES_ABOVE_HEADER = 20
 MESSAGES_IN_A_CELL = re.compile(r"""\[\s*\{\s*["'](role|content)["']\s*:""")
 
@@ -38,7 +40,7 @@ def read_text_file(path: Path) -> Rows:
             yield from read_fn(path, file)
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise ValueError(f"{path} cannot be read ({error}). Check that it is whole.") from error
 
 
@@ -104,7 +106,7 @@ def _find_header(path: Path, file: TextIO) -> tuple[int, str, str]:
     for number, line in enumerate(islice(file, MAX_LINES_ABOVE_HEADER), 1):
         for delimiter in ",;\t|":
             names = [name.strip().strip('"').strip().lower() for name in line.split(delimiter)]
-            if len(names) > 1 and HEADER_WORDS.intersection(names):
+            if names == ["prompt"] or (len(names) > 1 and HEADER_WORDS.intersection(names)):
                 return number, delimiter, line
     raise ValueError(
         f"{path} has no header in its first {MAX_LINES_ABOVE_HEADER} lines. Name its columns "

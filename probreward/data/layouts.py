@@ -17,6 +17,7 @@ from probreward.data.messages import (
     opens_conversation,
     transcript_messages,
 )
+from probreward.data.reasoning import OPEN
 from probreward.data.records import Candidate, Comparison, Turns
 from probreward.data.sources import Source, read_rows
 
@@ -25,6 +26,10 @@ logger = logging.getLogger(__name__)
 Item = TypeVar("Item")
 
 PAIR_COLUMNS = ("prompt", "chosen", "rejected")
+OTHER_PROMPT_COLUMNS = (
+    *("question", "instruction", "input", "query", "problem", "task"),
+    *("context", "history", "messages", "conversation", "conversations"),
+)
 
 
 @dataclass(frozen=True)
@@ -113,6 +118,8 @@ def read_candidate(fields: Mapping[str, Any], renderer: Renderer) -> Candidate:
     """Return the one candidate of a row that is to be scored."""
     if fields.get("prompt") is not None and fields.get("completion") is not None:
         return renderer.candidate(fields["prompt"], fields["completion"])
+    if isinstance(fields.get("messages"), str):
+        raise ValueError("`messages` is a string. Write it as a list of messages.")
     if fields.get("messages") is not None:
         return renderer.candidate(fields.get("prompt"), fields["messages"])
     raise ValueError(
@@ -132,7 +139,7 @@ def _filled(fields: Mapping[str, Any]) -> str:
 
 def _refuse_unread_prompt(fields: Mapping[str, Any]) -> None:
     """Taking such a row's prompt for implicit would quietly train without one."""
-    for name in ("question", "instruction", "input", "query", "context", "conversations"):
+    for name in OTHER_PROMPT_COLUMNS:
         if fields.get(name):
             raise ValueError(
                 f"there is no `prompt`, but there is `{name}`. If that is the prompt, "
@@ -146,26 +153,25 @@ def _is_whole_transcript(answer: Any, prompt: object) -> bool:
 
 
 def _num_prompt_turns(first: Turns, second: Turns) -> int:
-    """Count the shared turns, less any that the two answers need in order to begin."""
+    """Count the shared turns. Shared tool calls stay in the answers, as they do in scoring."""
     cut = len(_shared_start(first, second))
-    while cut and first[cut - 1].role == "assistant":
-        if [turn.role for turn in first[cut : cut + 1] + second[cut : cut + 1]] == [
-            "assistant"
-        ] * 2:
+    while cut and first[cut - 1].role in ("assistant", "tool"):
+        around = first[cut - 1 : cut + 1] + second[cut : cut + 1]
+        if [turn.role for turn in around] == ["assistant"] * 3:  # transcripts have such runs
             break
         cut -= 1
     return cut
 
 
 def _prompt_length(first: str, second: str) -> int:
-    """Find where two texts part, never inside a word, and leaving both an answer."""
+    """Find where two texts part, never inside a word or reasoning, leaving both an answer."""
     cut = len(_shared_start(first.rstrip()[:-1], second.rstrip()[:-1]))
     while cut and _in_word(first[cut - 1]) and (_in_word(first[cut]) or _in_word(second[cut])):
         cut -= 1
-    return cut
+    return first.rindex(OPEN, 0, cut) if OPEN in first[:cut] else cut
 
 
 def _in_word(character: str) -> bool:
     # Wide scripts, such as Chinese, put no spaces between words: any place is a boundary.
     spaced = unicodedata.east_asian_width(character) != "W"
-    return spaced and (character.isalnum() or character in "'\u2019")
+    return spaced and (unicodedata.category(character)[0] in "LMN" or character in "'\u2019")

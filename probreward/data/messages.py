@@ -27,6 +27,8 @@ ROLES = {
     "ipython": "tool",
 }
 REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
+ANSWER_FIELDS = ("tool_calls", "function_call", "refusal", *REASONING_FIELDS)
+ARGUMENT_FIELDS = ("arguments", "parameters", "args", "input")
 TRANSCRIPT_START = re.compile(r"\s*Human:")
 TRANSCRIPT_SPEAKER = re.compile(r"\n\n(Human|Assistant):")
 
@@ -56,6 +58,8 @@ class Renderer:
         if not opens_conversation(turns):
             return Candidate(context, turns)
         start = max(i for i, turn in enumerate(turns) if turn.role in ("system", "user")) + 1
+        if start == len(turns):
+            raise ValueError("the conversation has no answer. End it with an assistant message.")
         return Candidate(merge_prompts(context, turns[:start]), turns[start:])
 
     def prompt(self, prompt: Text | None) -> Turns:
@@ -79,7 +83,7 @@ class Renderer:
             return (self._turn({"role": default_role, "content": text}),)
         if isinstance(text, Mapping):
             return (self._turn(text),)
-        if isinstance(text, Sequence | np.ndarray):
+        if _is_list(text):
             return tuple(self._turn(message) for message in text)
         raise ValueError(
             f"found {reprlib.repr(text)} where text belongs. Give a string or a list of messages."
@@ -101,14 +105,15 @@ class Renderer:
         return Turn(role, text.encode(errors="replace").decode().strip())
 
     def _answer(self, message: Message) -> str:
+        text = _content(message) or str(message.get("refusal") or "")
         if self.keep_reasoning:
-            thoughts = [message.get(field) for field in REASONING_FIELDS]
-            lines = [f"{OPEN}{thought}{CLOSE}" for thought in thoughts if thought]
-            lines = ["".join([*lines, _content(message)])]
+            text = "".join(f"{OPEN}{thought}{CLOSE}" for thought in _thoughts(message)) + text
         else:
-            lines = [strip_reasoning(_content(message))]
+            text = strip_reasoning(text)
         calls = message.get("tool_calls")
-        return "\n".join(lines + ([] if calls is None else [_tool_call(call) for call in calls]))
+        if calls is None:
+            calls = message.get("function_call") or []
+        return "\n".join([text, *map(_tool_call, calls if _is_list(calls) else [calls])])
 
 
 def opens_conversation(turns: Turns) -> bool:
@@ -125,43 +130,51 @@ def merge_prompts(stated: Turns, opening: Turns) -> Turns:
 def _content(message: Message) -> str:
     content = message.get("content")
     if content is None:
-        if not message.keys() & {"content", "tool_calls", *REASONING_FIELDS}:
+        if not message.keys() & {"content", *ANSWER_FIELDS}:
             raise ValueError(
                 f'the message {reprlib.repr(message)} has no "content". Put its text there.'
             )
         return ""
     if isinstance(content, str):
         return content
-    if message["role"] == "tool" and not _is_parts(content):
+    parts = _parts(content)
+    if message["role"] == "tool" and not (parts and all("text" in part for part in parts)):
         return _json(content)
-    if not _is_parts(content):
+    if parts is None:
         raise ValueError(
             f"the content {reprlib.repr(content)} is not text. "
             'Give a string, or a list of {"type": "text", "text": ...} parts.'
         )
-    return "\n".join(_part(part) for part in content)
+    for part in parts:
+        if part["type"] not in ("text", *REASONING_FIELDS):
+            raise ValueError(
+                f"a content part has the type {part['type']!r}, and only text can be read. "
+                "Remove the part, or replace it with a description."
+            )
+    return "\n".join(_part_text(part) for part in parts if part["type"] == "text")
 
 
-def _is_parts(content: object) -> bool:
-    return isinstance(content, Sequence | np.ndarray) and all(
-        isinstance(part, Mapping) and "type" in part for part in content
-    )
+def _thoughts(message: Message) -> list[str]:
+    parts = [part for part in _parts(message.get("content")) or () if part["type"] != "text"]
+    fields = [message[name] for name in REASONING_FIELDS if message.get(name)]
+    return [*fields, *map(_part_text, parts)]
 
 
-def _part(part: Message) -> str:
-    kind = part["type"]
-    text = part.get(kind) or part.get("text") or part.get("value") or ""
-    if kind == "text":
-        return str(text)
-    if kind in REASONING_FIELDS:
-        return f"{OPEN}{text}{CLOSE}"
-    raise ValueError(
-        f"a content part has the type {kind!r}, and only text can be read. "
-        "Remove the part, or replace it with a description."
-    )
+def _is_list(value: object) -> bool:
+    return isinstance(value, list | tuple | np.ndarray)
 
 
-def _tool_call(call: Message) -> str:
+def _parts(content: Any) -> list[Message] | None:
+    if _is_list(content) and all(isinstance(part, Mapping) and "type" in part for part in content):
+        return list(content)
+    return None
+
+
+def _part_text(part: Message) -> str:
+    return str(part.get(part["type"]) or part.get("text") or part.get("value") or "")
+
+
+def _tool_call(call: object) -> str:
     """Write a call as `name(arguments)`, the same whether the arguments are JSON text or not."""
     function = (call.get("function") or call) if isinstance(call, Mapping) else None
     if not isinstance(function, Mapping) or "name" not in function:
@@ -169,7 +182,7 @@ def _tool_call(call: Message) -> str:
             f"{reprlib.repr(call)} is not a tool call. "
             'Write it as {"function": {"name": ..., "arguments": ...}}.'
         )
-    arguments = function.get("arguments") or {}
+    arguments: Any = next((function[key] for key in ARGUMENT_FIELDS if function.get(key)), {})
     if isinstance(arguments, str):
         try:
             arguments = json.loads(arguments)

@@ -4,18 +4,13 @@ OPEN, CLOSE = "<think>", "</think>"
 
 
 def strip_reasoning(text: str) -> str:
-    """Remove `<think>` blocks, and whatever comes before a lone `</think>`.
+    """Remove opening `<think>` blocks, and whatever comes before a lone `</think>`.
 
-    Reasoning that never ends leaves an empty answer. A stray tag after the answer has begun
-    stays as text, so that it cannot hide what follows.
+    Reasoning that never ends leaves an empty answer. Tags that come after the answer has begun
+    stay as text, so that a policy cannot hide its answer's tail in them.
     """
-    *closed, rest = text.split(CLOSE)
-    kept = []
-    for index, piece in enumerate(closed):
-        before, opened, _ = piece.partition(OPEN)
-        if opened:
-            kept.append(before)
-        elif index > 0:
-            kept.append(piece + CLOSE)
-    answer = "".join([*kept, rest]).strip()
-    return "" if answer.startswith(OPEN) else answer
+    pieces = text.split(CLOSE)
+    start = 1 if len(pieces) > 1 and OPEN not in pieces[0] else 0
+    while start < len(pieces) and pieces[start].lstrip().startswith(OPEN):
+        start += 1
+    return CLOSE.join(pieces[start:]).strip()

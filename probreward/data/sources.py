@@ -1,8 +1,10 @@
 """Rows from wherever users keep them: a file, a folder, the Hub, a `Dataset` or a list."""
 
 import glob
+import logging
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,17 +13,27 @@ from probreward.data.files import Rows, is_text_file, read_text_file
 
 Source = str | os.PathLike[str] | Iterable[Mapping[str, Any]] | Mapping[str, Any]
 
+logger = logging.getLogger(__name__)
+
 ARROW_SUFFIXES = (".parquet", ".arrow")
+FORMATS = ".jsonl, .json, .csv, .tsv, .parquet or .arrow"
 HUB_ID = re.compile(r"[\w-][\w.-]*/[\w.-]+")
 TRAINING_SPLITS = ("train", "train_prefs")
+HELD_OUT_NAME = re.compile(r"(?<![a-z])(test|val|dev|eval|held|hold)", re.IGNORECASE)
+SHARD_NUMBER = re.compile(r"[-_]\d+(-of-\d+)?$")
 
 
 def read_rows(source: Source, split: str | None = None) -> Rows:
     """Yield each row with its place. Of several splits, read the named one or the training one."""
     if isinstance(source, str | os.PathLike):
         return _from_location(os.fspath(source), split)
-    if isinstance(source, Mapping):
+    if isinstance(source, Mapping) and all(hasattr(each, "features") for each in source.values()):
         return _numbered(_pick_split(source, split, "The data"))
+    if isinstance(source, Mapping) or hasattr(source, "columns"):
+        raise ValueError(
+            "The data is a table of columns. Give its rows, or wrap it with "
+            "`Dataset.from_dict` or `Dataset.from_pandas`."
+        )
     return _numbered(source)
 
 
@@ -30,8 +42,12 @@ def _from_location(name: str, split: str | None) -> Rows:
     if path.is_dir():
         return _from_folder(path, split)
     if path.exists():
+        if split:
+            raise ValueError(
+                f"{path} is one file, and has no split {split!r}. Leave `split` unset."
+            )
         return _from_file(path)
-    if not HUB_ID.fullmatch(name) or is_text_file(path) or path.suffix in ARROW_SUFFIXES:
+    if not HUB_ID.fullmatch(name) or _is_data_file(path):
         raise FileNotFoundError(f"{name} does not exist. Give a file, a folder or a Hub id.")
     import datasets  # slow to import, and text files do without
 
@@ -46,12 +62,10 @@ def _from_location(name: str, split: str | None) -> Rows:
 
 
 def _from_file(path: Path) -> Rows:
-    if is_text_file(path):
-        return read_text_file(path)
+    if not _is_data_file(path):
+        raise ValueError(f"{path} has an unknown format. Use {FORMATS}.")
     if path.suffix.lower() not in ARROW_SUFFIXES:
-        raise ValueError(
-            f"{path} has an unknown format. Use .jsonl, .json, .csv, .tsv, .parquet or .arrow."
-        )
+        return read_text_file(path)
     import datasets
 
     try:
@@ -68,17 +82,40 @@ def _from_file(path: Path) -> Rows:
 
 
 def _from_folder(path: Path, split: str | None) -> Rows:
-    import datasets
-
     if (path / "state.json").exists() or (path / "dataset_dict.json").exists():
+        import datasets
+
         saved = datasets.load_from_disk(str(path))
         if isinstance(saved, Mapping):
             saved = _pick_split(saved, split, str(path))
-        yield from _numbered(saved, f"{path}, ")
+        return _numbered(saved, f"{path}, ")
+
+    splits = _files_by_split(path)
+    everything = [file for files in splits.values() for file in files]
+    if not everything:
+        raise FileNotFoundError(f"{path} holds no data files. Use {FORMATS}.")
+    if split or any(name in TRAINING_SPLITS or HELD_OUT_NAME.search(name) for name in splits):
+        wanted = _pick_split(splits, split, str(path))
     else:
-        files = datasets.load_dataset_builder(str(path.resolve())).config.data_files
-        for file in _pick_split(files, split, str(path)):
-            yield from _from_file(Path(file))
+        wanted = everything
+    if skipped := [name for name, files in splits.items() if files[0] not in wanted]:
+        logger.warning("Not read from %s: %s.", path, ", ".join(skipped))
+    return (row for file in wanted for row in _from_file(file))
+
+
+def _files_by_split(folder: Path) -> dict[str, list[Path]]:
+    """Name each file's split after its subfolder, or else after itself, less any shard number."""
+    splits = defaultdict(list)
+    for file in sorted(folder.rglob("*")):
+        parts = file.relative_to(folder).parts
+        if file.is_file() and _is_data_file(file) and not any(p.startswith(".") for p in parts):
+            name = next((part for part in parts if part != "data"), file.name)
+            splits[SHARD_NUMBER.sub("", name.partition(".")[0])].append(file)
+    return splits
+
+
+def _is_data_file(path: Path) -> bool:
+    return is_text_file(path) or path.suffix.lower() in ARROW_SUFFIXES
 
 
 def _pick_split(splits: Mapping[str, Any], split: str | None, name: str) -> Any:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 DEFAULT_ENCODER = "ibm-granite/granite-embedding-small-english-r2"
+MIN_ANSWER_LIMIT = 256  # the built-in texts that check an encoder must fit
 PrecisionSetting = Literal["auto", "float32", "bfloat16"]
 
 
@@ -38,5 +39,9 @@ class EncoderConfig:
             count = getattr(self, name)
             if count is not None and not (isinstance(count, int) and count > 0):
                 raise ValueError(f"{name} is {count!r}. Give a positive whole number.")
+        if self.max_answer_tokens < MIN_ANSWER_LIMIT:
+            raise ValueError(
+                f"max_answer_tokens is {self.max_answer_tokens}. Give at least {MIN_ANSWER_LIMIT}."
+            )
         if self.precision not in get_args(PrecisionSetting):
             raise ValueError(f"precision is {self.precision!r}. Use auto, float32 or bfloat16.")

@@ -50,6 +50,8 @@ class Encoder:
         self.batch_tokens = config.batch_tokens or (2048 if device.type == "cpu" else 32768)
 
         tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+        if len(tokenizer) <= len(tokenizer.all_special_tokens):  # what missing files load as
+            raise ValueError(f"The encoder {name} has no tokenizer. Save its tokenizer beside it.")
         self.pad_token: int = tokenizer.pad_token_id or 0  # masked out, so any id will do
         self.window_tokens: int = min(config.window_tokens, tokenizer.model_max_length)
         if (positions := self.backbone.max_positions) and positions > 0:

@@ -1,8 +1,8 @@
 """Comparisons as vectors, and their division into folds."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 NUM_FOLDS = 5
@@ -12,6 +12,13 @@ MIN_PAIRS = 20
 MIN_GROUPS = 5
 
 
+class Fold(NamedTuple):
+    """Masks over the pairs. One that straddles the fold's edge is in neither."""
+
+    held_out: Tensor
+    training: Tensor
+
+
 @dataclass(frozen=True)
 class Pairs:
     """Winners and losers, in coordinates of about unit scale.
@@ -19,43 +26,43 @@ class Pairs:
     Attributes:
         winners: Shape (n, dim).
         losers: Shape (n, dim).
-        groups: A non-negative hash for each pair, shape (n,). Pairs that share one, as those
-            of a prompt do, are not independent and stay on one side of every split.
+        hashes: A non-negative hash for each winner and each loser, shape (2, n). Candidates that
+            share one, as those of a prompt do, stay on one side of every split.
     """
 
     winners: Tensor
     losers: Tensor
-    groups: Tensor
+    hashes: Tensor
 
     def __len__(self) -> int:
-        return len(self.groups)
+        return len(self.winners)
 
     def __getitem__(self, rows: Tensor | slice) -> "Pairs":
-        return Pairs(self.winners[rows], self.losers[rows], self.groups[rows])
+        return Pairs(self.winners[rows], self.losers[rows], self.hashes[:, rows])
 
-    def held_out_folds(self) -> list[Tensor]:
-        """Return a mask, shape (n,), for each fold that is to be held out."""
-        check_enough(self.groups)
-        masks, num_groups = [], 0
-        for fold in (self.groups % NUM_FOLDS).unique():
-            masks.append(self.groups % NUM_FOLDS == fold)
-            num_groups += len(self.groups[masks[-1]].unique())
-            if num_groups >= ENOUGH_GROUPS:
-                break
-        return masks
+    @property
+    def groups(self) -> Tensor:
+        """One hash for each pair. Pairs that share one are not independent."""
+        return self.hashes.amin(dim=0)
 
 
-def check_enough(groups: Tensor) -> None:
-    """Refuse pairs that are too few, or too alike, to hold some out."""
-    if len(groups) < MIN_PAIRS:
+def split_folds(hashes: Tensor) -> list[Fold]:
+    """Return the folds to hold out, or refuse pairs that are too few or too alike for that."""
+    if hashes.shape[1] < MIN_PAIRS:
         raise ValueError(
-            f"There are {len(groups)} usable pairs, too few to fit on some and calibrate on "
+            f"There are {hashes.shape[1]} usable pairs, too few to fit on some and calibrate on "
             f"others. Give at least {MIN_PAIRS}; a few hundred is a realistic start."
         )
-    num_groups = len(groups.unique())
-    fewest_left = len(groups) - int(torch.bincount(groups % NUM_FOLDS).max())
-    if num_groups < MIN_GROUPS or fewest_left < MIN_PAIRS // 4:
+    folds, num_groups = [], 0
+    for index in range(NUM_FOLDS):
+        inside = hashes % NUM_FOLDS == index
+        fold = Fold(inside.all(dim=0), ~inside.any(dim=0))
+        if num_groups < ENOUGH_GROUPS and fold.held_out.any() and fold.training.sum() >= 5:
+            folds.append(fold)
+            num_groups += len(hashes.amin(dim=0)[fold.held_out].unique())
+    if num_groups < MIN_GROUPS:
         raise ValueError(
-            f"The {len(groups)} pairs fall into too few independent groups ({num_groups}) to fit "
-            "on some and calibrate on others. Add more prompts, or pairs that share no candidate."
+            f"The {hashes.shape[1]} pairs fall into too few independent groups to fit on some "
+            "and calibrate on others. Add more prompts, or more distinct candidates."
         )
+    return folds

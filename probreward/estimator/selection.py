@@ -12,16 +12,18 @@ from tqdm.auto import tqdm
 from probreward.diffusion.schedule import geometric_sigmas
 from probreward.estimator.gaussian_part import Form, GaussianPart, Moments, linear_weights
 from probreward.estimator.head import ScoreHead
-from probreward.estimator.pairs import Pairs
+from probreward.estimator.pairs import Pairs, split_folds
 from probreward.estimator.residual import Residual
 from probreward.estimator.training import SIGMA_RANGE, train_residual
 from probreward.metrics import t_statistic
 from probreward.tempering.utility_map import SPREAD_PRIOR
 
-# Descending, so that a tie goes to the smoother head.
 SIGMAS = geometric_sigmas(16, 0.125, 14)
 RESIDUAL_SIGMAS = SIGMAS[SIGMA_RANGE[1] >= SIGMAS][::2]
 RESIDUAL_WEIGHTS = torch.tensor([0.25, 0.5, 0.75, 1.0], dtype=torch.float64)
+# What a lower sigma must gain in held-out likelihood. On few pairs it could win by chance,
+# and it gives wild rewards to answers unlike them.
+NATS_PER_HALVING = 1.0
 # A richer head extrapolates worse, so it must win by this many standard errors.
 CLEAR_GAIN = 2.0
 MAX_ROUNDS = 40
@@ -73,12 +75,14 @@ class CrossValidation:
 
     def __init__(self, pairs: Pairs, seed: int = 0, progress: bool = False) -> None:
         self.pairs, self.seed, self.progress = pairs, seed, progress
-        self.masks = pairs.held_out_folds()
-        self.held_out = [pairs[mask] for mask in self.masks]
-        self.rows = torch.cat([mask.nonzero()[:, 0] for mask in self.masks])
+        self.folds = split_folds(pairs.hashes)
+        self.held_out = [pairs[fold.held_out] for fold in self.folds]
+        self.rows = torch.cat([fold.held_out.nonzero()[:, 0] for fold in self.folds])
         self.groups = pairs.groups[self.rows]
         self.moments = Moments.of(pairs)
-        self.training_moments = [self.moments - Moments.of(fold) for fold in self.held_out]
+        self.training_moments = [
+            self.moments - Moments.of(pairs[~fold.training]) for fold in self.folds
+        ]
 
     def select(self, residual: bool = True) -> Trial:
         """Return the simplest head that no richer one clearly beats."""
@@ -113,24 +117,26 @@ class CrossValidation:
 
     def _with_residual(self, plain: Trial) -> Trial:
         """Find when to stop on one fold. Only a residual that helps there is tried on the rest."""
-        index = max(range(len(self.masks)), key=lambda index: len(self.held_out[index]))
+        index = max(range(len(self.folds)), key=lambda index: len(self.held_out[index]))
         found = self._stop_early(plain, index)
         if found is None:
             return plain
         first, first_head = found
         heads = [
-            first_head if other == index else self._fit(first.recipe, self.pairs[~mask], moments)
-            for other, (mask, moments) in enumerate(
-                zip(self.masks, self.training_moments, strict=True)
+            first_head
+            if other == index
+            else self._fit(first.recipe, self.pairs[fold.training], moments)
+            for other, (fold, moments) in enumerate(
+                zip(self.folds, self.training_moments, strict=True)
             )
         ]
         return _read_residual(first.recipe, heads, self.held_out)
 
     def _stop_early(self, plain: Trial, index: int) -> tuple[Trial, ScoreHead] | None:
         recipe, fold, moments = plain.recipe, self.held_out[index], self.training_moments[index]
-        baseline = _best([recipe], plain.log_odds[:, self.masks[index][self.rows], None])
+        baseline = _best([recipe], plain.log_odds[:, self.folds[index].held_out[self.rows], None])
         gaussian = GaussianPart.fit(moments, recipe.form, recipe.gaussian_sigma)
-        rounds = self._rounds(gaussian, self.pairs[~self.masks[index]], moments, MAX_ROUNDS)
+        rounds = self._rounds(gaussian, self.pairs[self.folds[index].training], moments, MAX_ROUNDS)
         best, found = baseline, None
         for count, residual in enumerate(rounds, 1):
             head = ScoreHead(gaussian, residual)
@@ -173,7 +179,8 @@ def _best(recipes: list[Recipe], log_odds: Tensor) -> Trial:
     """Pick among recipes by their log-odds, shape (2, m, len(recipes))."""
     gaps = log_odds[0] - log_odds[1]
     losses = softplus(-best_slopes(gaps) * gaps)
-    index = int(losses.mean(dim=0).argmin())
+    roughness = -torch.tensor([recipe.sigma for recipe in recipes]).log2()
+    index = int((losses.sum(dim=0) + NATS_PER_HALVING * roughness).argmin())
     return Trial(recipes[index], log_odds[..., index], losses[:, index])
 
 

@@ -27,4 +27,4 @@ def simulate_pairs(
     )
     first_wins = win_probability.bernoulli(generator=generator).bool()[:, None]
     winners, losers = first.where(first_wins, second), second.where(first_wins, first)
-    return Pairs(winners, losers, torch.arange(len(first)))
+    return Pairs(winners, losers, torch.arange(len(first)).expand(2, -1))

@@ -1,5 +1,6 @@
 """The options of `RewardModel.fit`, `probreward train` and its YAML files."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from probreward.encoding.config import EncoderConfig
@@ -10,7 +11,8 @@ class RewardConfig(EncoderConfig):
     """How a reward model is fitted.
 
     Args:
-        layers: The encoder layers to average, counted from 1. By default, held-out pairs choose.
+        layers: The encoder layers to average, counted from 1, such as [3,4].
+            By default, held-out pairs choose.
         residual: Whether to try the neural residual. It is kept only if held-out pairs gain.
         keep_reasoning: Read reasoning as part of the answer, instead of leaving it out.
         split: Which split of a folder, a Hub data set or a DatasetDict to read.
@@ -28,10 +30,12 @@ class RewardConfig(EncoderConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        object.__setattr__(self, "seed", int(self.seed))  # accept a NumPy integer
         if self.layers is not None:
-            if not self.layers or not all(isinstance(k, int) and k > 0 for k in self.layers):
+            layers = list(self.layers) if isinstance(self.layers, Iterable) else []
+            if not layers or not all(isinstance(k, int) and k > 0 for k in layers):
                 raise ValueError(
                     f"layers is {self.layers!r}. Give layer numbers from 1 up, such as [3, 4], "
                     "or leave it unset."
                 )
-            object.__setattr__(self, "layers", sorted(set(self.layers)))
+            object.__setattr__(self, "layers", sorted(set(layers)))

@@ -59,7 +59,7 @@ def layers_to_try(num_layers: int) -> list[int]:
     return [int(layer) for layer in np.arange(1, count + 1) * num_layers // count]
 
 
-def choose_band(encoded: Encoded, layers: Sequence[int], groups: Tensor) -> slice:
+def choose_band(encoded: Encoded, layers: Sequence[int], hashes: Tensor) -> slice:
     """Choose the run of layers whose average best predicts held-out pairs.
 
     The top layer is found first, each with the upper half of those below it, and then how far
@@ -71,7 +71,7 @@ def choose_band(encoded: Encoded, layers: Sequence[int], groups: Tensor) -> slic
         if band not in losses:
             part = Encoded(encoded.states[:, slice(*band)], encoded.num_tokens)
             winners, losers = FeatureMap.fit(part, layers[slice(*band)])(part).chunk(2)
-            losses[band] = CrossValidation(Pairs(winners, losers, groups)).linear().loss
+            losses[band] = CrossValidation(Pairs(winners, losers, hashes)).linear().loss
         return losses[band]
 
     _, top = min(((top // 2, top) for top in range(1, len(layers) + 1)), key=loss)

@@ -11,13 +11,13 @@ from probreward.data.records import Candidate, Comparison
 from probreward.data.splits import group_hashes
 from probreward.encoding.encoder import TOO_LONG, Encoded, Encoder
 from probreward.estimator.fitting import fit_estimator
-from probreward.estimator.pairs import Pairs, check_enough
+from probreward.estimator.pairs import Fold, Pairs, split_folds
 from probreward.estimator.selection import best_slopes
 from probreward.metrics import Floats, choice_metrics
 from probreward.reward.config import RewardConfig
 from probreward.reward.features import FeatureMap, choose_band, layers_to_try
 from probreward.reward.head import RewardHead
-from probreward.reward.report import FitReport
+from probreward.reward.report import FitReport, describe_left_out
 from probreward.tempering.choice import BradleyTerry
 
 # Layers are chosen on this many pairs. The rest never run above the chosen ones.
@@ -30,22 +30,22 @@ def fit_head(
     comparisons, num_tokens = _readable(preferences.comparisons, encoder)
     left_out = dict(preferences.left_out)
     if num_empty := len(preferences.comparisons) - len(comparisons):
-        left_out["an empty answer"] = num_empty
+        left_out["an empty answer or unfinished reasoning"] = num_empty
     hashes, unit = group_hashes(comparisons, config.seed)
-    groups = torch.from_numpy(hashes)
-    check_enough(groups)
+    try:
+        folds = split_folds(torch.from_numpy(hashes))
+    except ValueError as error:
+        raise ValueError(" ".join([*describe_left_out(left_out), str(error)])) from None
 
-    feature_map, pairs = _featurise(comparisons, groups, encoder, config)
+    feature_map, pairs = _featurise(comparisons, torch.from_numpy(hashes), encoder, config)
     fit = fit_estimator(pairs, BradleyTerry(), config.seed, config.residual, config.progress)
-    # The lowest utility is negative. Twice it stays below answers poorer than any seen, too.
-    head = RewardHead(feature_map, fit.estimator, floor=2 * fit.lowest_utility)
+    head = RewardHead(feature_map, fit.estimator, fit.lowest_utility)
 
+    groups = pairs.groups[fit.rows].numpy()
     report = FitReport(
         learned=fit.learned,
-        held_out=choice_metrics(fit.gaps.numpy(), hashes[fit.rows]),
-        length_baseline=choice_metrics(
-            _length_margins(num_tokens, pairs)[fit.rows], hashes[fit.rows]
-        ),
+        held_out=choice_metrics(fit.gaps.numpy(), groups),
+        length_baseline=choice_metrics(_length_margins(num_tokens, folds)[fit.rows], groups),
         num_pairs=len(comparisons),
         num_held_out=len(fit.rows),
         split_by=unit,
@@ -71,7 +71,7 @@ def _readable(
 
 
 def _featurise(
-    comparisons: Sequence[Comparison], groups: Tensor, encoder: Encoder, config: RewardConfig
+    comparisons: Sequence[Comparison], hashes: Tensor, encoder: Encoder, config: RewardConfig
 ) -> tuple[FeatureMap, Pairs]:
     """Choose and scale the layers on a sample of the pairs, then encode what is left."""
     num_layers = encoder.backbone.num_layers
@@ -83,7 +83,7 @@ def _featurise(
     sample = _candidates([comparisons[row] for row in rows.tolist()])
     encoded = encoder.encode(sample, layers, progress=config.progress)
     if config.layers is None:
-        band = choose_band(encoded, layers, groups[rows])
+        band = choose_band(encoded, layers, hashes[:, rows])
         layers, encoded = layers[band], Encoded(encoded.states[:, band], encoded.num_tokens)
     feature_map = FeatureMap.fit(encoded, layers)
 
@@ -94,7 +94,7 @@ def _featurise(
         features = torch.cat([features, feature_map(encoded)])
     row_of = {candidate: row for row, candidate in enumerate(sample + rest)}
     winners, losers = features[[row_of[candidate] for candidate in candidates]].chunk(2)
-    return feature_map, Pairs(winners, losers, groups)
+    return feature_map, Pairs(winners, losers, hashes)
 
 
 def _candidates(comparisons: Sequence[Comparison]) -> list[Candidate]:
@@ -102,11 +102,11 @@ def _candidates(comparisons: Sequence[Comparison]) -> list[Candidate]:
     return [each.winner for each in comparisons] + [each.loser for each in comparisons]
 
 
-def _length_margins(num_tokens: Tensor, pairs: Pairs) -> Floats:
+def _length_margins(num_tokens: Tensor, folds: Sequence[Fold]) -> Floats:
     """Bradley-Terry on log length alone, fitted out of fold. Pairs never held out get 0."""
     gaps = (num_tokens[0].double() / num_tokens[1]).log()
     margins = torch.zeros_like(gaps)
-    for mask in pairs.held_out_folds():
-        if_longer_wins, if_shorter_wins = best_slopes(torch.stack([gaps, -gaps], dim=1)[~mask])
-        margins[mask] = (if_longer_wins - if_shorter_wins) * gaps[mask]
+    for held_out, training in folds:
+        if_longer_wins, if_shorter_wins = best_slopes(torch.stack([gaps, -gaps], dim=1)[training])
+        margins[held_out] = (if_longer_wins - if_shorter_wins) * gaps[held_out]
     return margins.numpy()

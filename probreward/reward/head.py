@@ -1,5 +1,6 @@
 """All that a reward model learns: everything but the encoder."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,13 +21,12 @@ class RewardHead:
     Attributes:
         feature_map: States to features.
         estimator: Features to utilities.
-        floor: The reward of an answer that cannot be read, below any in the training set.
-            With no token to pool, the head's own value would be arbitrary, and might be high.
+        lowest: The lowest utility of any training answer, which is at most 0.
     """
 
     feature_map: FeatureMap
     estimator: Estimator
-    floor: float
+    lowest: float
 
     @property
     def layers(self) -> list[int]:
@@ -36,17 +36,26 @@ class RewardHead:
         return encoder.encode(candidates, self.layers, self.feature_map.mix)
 
     def rewards(self, encoded: Encoded, via: Via = "head") -> Tensor:
+        """The utility, with a floor under it for answers that cannot be read.
+
+        With no token to pool, the head's own value would be arbitrary, and might be high.
+        Below the training range rewards bend towards the floor, in order and never reaching it,
+        so that a policy gains nothing by falling silent.
+        """
         utility = self.estimator.utility(self.feature_map(encoded), via)
-        return utility.where(encoded.num_tokens > 0, self.floor).float()
+        utility = utility.where(encoded.num_tokens > 0, -math.inf)
+        depth = 1 - self.lowest
+        bent = self.lowest - depth + depth**2 / (depth + self.lowest - utility)
+        return utility.where(utility >= self.lowest, bent).float()
 
     def state_dict(self) -> dict[str, Tensor]:
         return {
             **with_prefix("features", vars(self.feature_map)),
             **with_prefix("estimator", self.estimator.state_dict()),
-            "floor": torch.tensor(self.floor, dtype=torch.float64),
+            "lowest": torch.tensor(self.lowest, dtype=torch.float64),
         }
 
     @classmethod
     def from_state_dict(cls, state: dict[str, Tensor]) -> "RewardHead":
         estimator = Estimator.from_state_dict(nested("estimator", state))
-        return cls(FeatureMap(**nested("features", state)), estimator, float(state["floor"]))
+        return cls(FeatureMap(**nested("features", state)), estimator, float(state["lowest"]))

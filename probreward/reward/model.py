@@ -100,7 +100,7 @@ class RewardModel:
         return self._of_features(self.scorer.head.estimator.winner_score, prompts, completions)
 
     def tempering(self, prompts: Texts, completions: Texts) -> NDArray[np.float32]:
-        """Return the factor tau that turns the winner's score into the annotator's."""
+        """Return the field tau: score = grad log lambda + tau (winner score - grad log lambda)."""
         return self._of_features(self.scorer.head.estimator.tempering, prompts, completions)
 
     def as_reward_func(self, allow_unlearned: bool = False) -> RewardFunc:

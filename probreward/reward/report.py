@@ -12,6 +12,10 @@ NOTHING_LEARNED = (
 )
 
 
+def describe_left_out(left_out: dict[str, int]) -> list[str]:
+    return [f"Left out {count:,} with {reason}." for reason, count in left_out.items()]
+
+
 @dataclass(frozen=True)
 class FitReport:
     """Held-out results of `RewardModel.fit`. Print it for a table.
@@ -53,7 +57,7 @@ class FitReport:
         )
         lines = [
             f"Fitted on {self.num_pairs:,} pairs.",
-            *(f"Left out {count:,} with {reason}." for reason, count in self.left_out.items()),
+            *describe_left_out(self.left_out),
             f"Layers {', '.join(map(str, self.layers))}; {recipe.form} head "
             f"at sigma {recipe.sigma:.2g}; {residual}.",
             "",

@@ -1,3 +1,4 @@
+import gzip
 import json
 import subprocess
 import sys
@@ -95,6 +96,18 @@ def test_a_bad_row_is_named_and_the_old_output_kept(model_folder, tmp_path, caps
     assert "a.jsonl, line 2" in error
     assert message in error
     assert output.read_text() == "old"
+
+
+def test_output_goes_through_links_into_new_folders_and_gzip(model_folder, tmp_path):
+    data = write_rows(tmp_path / "a.jsonl", [{"prompt": "p", "completion": "c"}])
+    (tmp_path / "link.jsonl").symlink_to(tmp_path / "target.jsonl")
+    for name in ("link.jsonl", "new/r.jsonl.gz"):
+        assert (
+            run("reward", "--model", model_folder, "--data", data, "--output", tmp_path / name) == 0
+        )
+    unpacked = gzip.decompress((tmp_path / "new/r.jsonl.gz").read_bytes())
+    assert "reward" in json.loads(unpacked)
+    assert (tmp_path / "target.jsonl").read_bytes() == unpacked
 
 
 def test_an_output_that_cannot_be_used_is_refused_before_any_work(data_file, capsys):

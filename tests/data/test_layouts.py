@@ -36,6 +36,8 @@ def test_every_layout_gives_the_candidates_that_scoring_would(row):
     [
         ("The sky is blue.", "The sky is black.", ("The sky is", "blue.", "black.")),
         ("The sky is blue", "The sky is blue today", ("The sky is", "blue", "blue today")),
+        ("यह किताब है", "यह किला है", ("यह", "किताब है", "किला है")),
+        ("2+2? <think>Let me add</think>4", "2+2? <think>Let me guess", ("2+2?", "4", "")),
         ("天空是蓝色的", "天空是黑色的", ("天空是", "蓝色的", "黑色的")),
     ],
 )
@@ -50,6 +52,16 @@ def test_a_transcript_splits_after_the_last_shared_assistant_mark():
     )
     assert len(winner.prompt) == len(loser.prompt) == 3
     assert [turn.text for turn in winner.completion] == ["Blue.", "Mostly."]
+
+
+def test_a_shared_tool_call_is_part_of_both_answers_as_in_scoring():
+    start = [
+        user("Sky?"),
+        assistant("", tool_calls=[{"name": "look"}]),
+        {"role": "tool", "content": "x"},
+    ]
+    winner, _ = read({"chosen": [*start, BLUE], "rejected": [*start, BLACK]})
+    assert winner == Renderer().candidate("Sky?", [*start[1:], BLUE])
 
 
 def test_an_answer_that_imitates_a_transcript_is_read_whole():

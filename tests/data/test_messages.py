@@ -29,6 +29,7 @@ def call(arguments):
                 )
             ],
         ),
+        ("Capital?", [assistant(None, refusal="Paris.")]),
         ("Capital?\n<think>\n", "hmm</think>Paris."),
     ],
 )
@@ -62,10 +63,24 @@ def test_tool_calls_are_answer_and_results_are_context(arguments):
 
 
 @pytest.mark.parametrize(
+    "fields",
+    [
+        {"tool_calls": [{"name": "find", "parameters": {"a": 1}}]},
+        {"tool_calls": [{"name": "find", "args": {"a": 1}}]},
+        {"function_call": {"name": "find", "arguments": '{"a": 1}'}},
+    ],
+)
+def test_other_spellings_of_a_call_keep_their_arguments(fields):
+    candidate = Renderer().candidate("Capital?", [assistant(None, **fields)])
+    assert candidate.completion[0].text == 'find({"a": 1})'
+
+
+@pytest.mark.parametrize(
     ("completion", "remedy"),
     [
         (None, "string or a list of messages"),
         (4.5, "string or a list of messages"),
+        ([user("Capital?")], "End it with an assistant message"),
         (["Paris."], "Write messages as"),
         ([{"role": "narrator", "content": "x"}], "Use system, user"),
         ([{"role": "assistant", "text": "x"}], "Put its text there"),

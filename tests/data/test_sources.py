@@ -53,6 +53,7 @@ def test_files_as_people_save_them_keep_every_value(tmp_path, name, content):
         ("a.csv", b"chosen,chosen,rejected\na,b,c\n", "same name"),
         ("a.csv", b"chosen,rejected\n\"[{'role': 'user'}]\",b\n", "Save those as JSON Lines"),
         ("a.csv", b"a,b,c\n1,2,3\n", "Name its columns"),
+        ("a.jsonl.xz", b"not compressed", "Check that it is whole"),
         ("a.parquet", b"not parquet", "Check that it is whole"),
         ("a.docx", b"", "Use .jsonl"),
     ],
@@ -76,8 +77,44 @@ def test_a_folder_gives_its_training_split_only(tmp_path):
     (tmp_path / "test.jsonl").write_text(json.dumps(ROWS[0]))
     assert read(tmp_path) == ROWS
     assert read(tmp_path, "test") == ROWS[:1]
-    with pytest.raises(ValueError, match="one of: train, test"):
+    with pytest.raises(ValueError, match="one of: test, train"):
         read(tmp_path, "validation")
+
+
+@pytest.mark.parametrize(
+    ("names", "num_read"),
+    [
+        (["a.jsonl", "b.json", "more/c.jsonl", ".hidden/d.jsonl"], 3),
+        (
+            [
+                "data/train_prefs-00000-of-00002.jsonl",
+                "data/train_prefs-1.jsonl",
+                "train_sft.jsonl",
+            ],
+            2,
+        ),
+        (["train/a.jsonl", "test/a.jsonl"], 1),
+    ],
+)
+def test_which_files_of_a_folder_are_read(tmp_path, names, num_read):
+    for name in names:
+        (tmp_path / "f[1]" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "f[1]" / name).write_text(LINES)
+    assert read(tmp_path / "f[1]") == ROWS * num_read
+
+
+@pytest.mark.parametrize("held_out", ["test.jsonl", "prefs_dev.jsonl"])
+def test_a_held_out_file_is_never_taken_for_the_training_one(tmp_path, held_out):
+    for name in ("prefs.jsonl", held_out):
+        (tmp_path / name).write_text(LINES)
+    with pytest.raises(ValueError, match="Set `split` to one of: prefs"):
+        read(tmp_path)
+
+
+def test_a_table_of_columns_is_refused_with_a_remedy():
+    for table in (SPLITS["train"].to_dict(), SPLITS["train"].to_pandas()):
+        with pytest.raises(ValueError, match="Give its rows"):
+            read(table)
 
 
 def test_a_hub_id_goes_to_datasets_and_a_missing_file_does_not(monkeypatch):

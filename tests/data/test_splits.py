@@ -6,7 +6,7 @@ from tests import tiny
 
 def hashes(rows, seed=0):
     values, unit = group_hashes(read_preferences(rows, Renderer()).comparisons, seed)
-    return values.tolist(), unit
+    return values[0].tolist(), unit
 
 
 def test_new_rows_and_another_order_move_no_old_row():
@@ -25,8 +25,12 @@ def test_a_prompt_has_one_hash_however_it_is_written():
     assert len(set(values)) == 20
 
 
-def test_with_one_prompt_pairs_that_share_an_answer_stay_together():
-    rows = [{"prompt": "p", "chosen": a, "rejected": b} for a, b in ("ab", "cd", "xy", "bc")]
-    (ab, cd, xy, bc), unit = hashes(rows)
-    assert ab == cd == bc != xy
-    assert unit == "answer"
+def test_with_one_prompt_each_answer_has_one_hash_and_small_groups_share_it():
+    pairs = ["ab", "xy", "cb", "xa", *(f"a{each}" for each in "defghijk")]
+    rows = [{"prompt": "p", "chosen": a, "rejected": b} for a, b in pairs]
+    values, unit = group_hashes(read_preferences(rows, Renderer()).comparisons, 0)
+    by_answer = set(zip("".join(pairs), values.T.ravel(), strict=True))
+    found = dict(by_answer)
+    assert len(found) == len(by_answer)
+    assert found["a"] == found["b"] == found["c"] != found["x"] == found["y"]
+    assert (found["k"] != found["a"], unit) == (True, "answer")

@@ -98,11 +98,20 @@ def test_missing_weights_are_refused(tmp_path):
         load(tmp_path)
 
 
+def test_a_missing_tokenizer_is_refused(tmp_path):
+    tiny.save_model(tmp_path)
+    for file in tmp_path.glob("tokenizer*"):
+        file.unlink()
+    with pytest.raises(ValueError, match="Save its tokenizer"):
+        load(tmp_path)
+
+
 @pytest.mark.parametrize(
     ("options", "remedy"),
     [
         ({"window_tokens": 5}, "Raise `window_tokens`"),
         ({"batch_tokens": 0}, "positive whole number"),
+        ({"max_answer_tokens": 20}, "at least 256"),
         ({"precision": "half"}, "Use auto"),
         ({"device": "cuda:99"}, "Leave `device` unset"),
     ],

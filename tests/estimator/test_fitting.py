@@ -139,6 +139,6 @@ def test_repeating_random_labels_within_a_group_teaches_nothing():
 def test_constant_and_repeated_columns_do_no_harm():
     pairs = gaussian_pairs(lambda x: x[:, 0], 500, 2)
     winners, losers = (torch.cat([x, x, 0 * x + 3], dim=1) for x in (pairs.winners, pairs.losers))
-    fit = fit_estimator(Pairs(winners, losers, pairs.groups), BradleyTerry())
+    fit = fit_estimator(Pairs(winners, losers, pairs.hashes), BradleyTerry())
     assert fit.learned
     assert fit.estimator.log_prob(winners[:5]).isfinite().all()

@@ -28,7 +28,7 @@ def test_linear_weights_are_those_of_two_gaussians_with_one_covariance():
 def test_what_rivals_share_changes_lambda_but_not_the_log_odds():
     pairs = correlated_pairs(2000)
     context = 5 * torch.randn(len(pairs), 3, dtype=torch.float64)
-    moments = Moments.of(Pairs(pairs.winners + context, pairs.losers + context, pairs.groups))
+    moments = Moments.of(Pairs(pairs.winners + context, pairs.losers + context, pairs.hashes))
     part = GaussianPart.fit(moments, "linear", SIGMA)
 
     expected = (context - moments.centre) @ linear_weights(Moments.of(pairs), SIGMAS)[:, 0]

@@ -1,18 +1,22 @@
 import pytest
 import torch
 
-from probreward.estimator.pairs import Pairs
+from probreward.estimator.pairs import split_folds
 
 
 def folds(groups):
-    return Pairs(torch.zeros(len(groups), 1), torch.zeros(len(groups), 1), groups).held_out_folds()
+    return split_folds(groups.expand(2, -1))
 
 
-def test_a_small_set_holds_every_pair_out_once_with_its_group():
+def test_a_small_set_holds_every_pair_out_once():
     groups = torch.randint(10**9, (40,), generator=torch.manual_seed(0)).repeat(7)
-    masks = folds(groups)
-    assert (torch.stack(masks).sum(dim=0) == 1).all()
-    assert not any(torch.isin(groups[mask], groups[~mask]).any() for mask in masks)
+    assert (torch.stack([fold.held_out for fold in folds(groups)]).sum(dim=0) == 1).all()
+
+
+def test_no_candidate_is_on_both_sides_of_a_fold():
+    hashes = torch.randint(50, (2, 500), generator=torch.manual_seed(0))
+    for held_out, training in split_folds(hashes):
+        assert not torch.isin(hashes[:, held_out], hashes[:, training]).any()
 
 
 def test_a_large_set_holds_out_one_fold():

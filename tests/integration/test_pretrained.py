@@ -7,6 +7,7 @@ import numpy as np
 from probreward import RewardModel
 from probreward.cli.main import main
 from probreward.data.sources import read_rows
+from probreward.evaluation.simulated import simulate_comparisons
 from tests import tiny
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -21,6 +22,23 @@ def test_the_demo_recovers_its_annotator_and_pins_the_encoder(tmp_path, capsys):
     assert re.search(r"true utility .*\n +1 ", printed)
     revision = RewardModel.from_pretrained(tmp_path).scorer.encoder.config.revision
     assert re.fullmatch("[0-9a-f]{40}", revision)
+
+
+def test_a_few_templated_pairs_carry_over_to_new_prompts():
+    good, bad = "Sure, here are the steps.", "No idea."
+    new_prompts = ["What is the capital of Peru?", "Write a poem about rain.", "Fix my code."]
+    for seed in range(4):
+        prompts, generator = (
+            [f"How do I do task {i}?" for i in range(200)],
+            np.random.default_rng(seed),
+        )
+        rows = simulate_comparisons(
+            prompts, [[good, bad]] * 200, generator, {good: 1.4, bad: 0}.get
+        )
+        model = RewardModel.fit(rows, encoder=MINILM, progress=False)
+        np.testing.assert_allclose(
+            model.win_probability(new_prompts, [good] * 3, [bad] * 3), 0.8, atol=0.2
+        )
 
 
 def test_real_preferences_are_predicted_and_calibrated(public_data):

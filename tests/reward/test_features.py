@@ -9,7 +9,7 @@ def test_held_out_pairs_find_the_layer_that_knows():
     states = torch.randn(1000, 6, 10)
     states[:500, 2, 0] += 1
     encoded = Encoded(states, torch.randint(1, 50, (1000,)))
-    assert choose_band(encoded, range(1, 7), torch.arange(500)) == slice(2, 3)
+    assert choose_band(encoded, range(1, 7), torch.arange(500).expand(2, -1)) == slice(2, 3)
 
 
 def test_a_dimension_that_never_moved_cannot_swamp_the_rest():

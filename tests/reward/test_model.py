@@ -9,6 +9,8 @@ from scipy.special import expit
 from transformers import AutoModelForSequenceClassification
 
 from probreward import RewardConfig, RewardModel
+from probreward.encoding.encoder import Encoded
+from probreward.evaluation.simulated import simulate_comparisons
 from probreward.reward import fingerprint, fitting
 from tests import tiny
 from tests.tiny import assistant, user
@@ -125,13 +127,41 @@ def test_fitting_refuses_too_few_pairs_overlong_answers_and_absent_layers(rows, 
 def test_pairs_that_teach_nothing_are_counted(rows, encoder):
     extra = [{**rows[0], "rejected": each} for each in ("", "<think>", rows[0]["chosen"])]
     report = fit(rows[:40] + extra, encoder).report
-    assert report.left_out == {"identical answers": 1, "an empty answer": 2}
+    assert report.left_out == {"identical answers": 1, "an empty answer or unfinished reasoning": 2}
     assert "Left out 2 with an empty answer" in str(report)
+    with pytest.raises(ValueError, match=r"Left out 2 with an empty answer.* 0 usable pairs"):
+        fit(extra, encoder)
 
 
 def test_a_single_prompt_is_enough(rows, encoder):
     report = fit([{**row, "prompt": "question"} for row in rows[:500]], encoder).report
     assert (report.learned, report.split_by) == (True, "answer")
+
+
+@pytest.mark.parametrize("learnable", [True, False])
+def test_a_pool_of_answers_to_one_prompt_is_judged_on_unseen_answers(encoder, learnable):
+    generator, pool = np.random.default_rng(0), CHOSEN[:150] + REJECTED[:150]
+    arbitrary = dict(zip(pool, 3 * generator.normal(size=300), strict=True))
+    answers = [generator.choice(pool, 2, replace=False).tolist() for _ in range(4000)]
+    utility_fn = tiny.utility if learnable else arbitrary.get
+    rows = simulate_comparisons(["question"] * 4000, answers, generator, utility_fn)
+    assert fit(rows, encoder).report.learned == learnable
+
+
+def test_the_floor_is_below_answers_far_under_the_training_range(model):
+    head = model.scorer.head
+    encoded = model.scorer.encode(model.scorer.candidates("question", ["kind", "rude", ""]))
+    step = encoded.states[1] - encoded.states[0]
+    states = encoded.states[0] + torch.tensor([0, 1, 3, 30, 300.0, 0])[:, None] * step
+    rewards = head.rewards(Encoded(states, encoded.num_tokens[[0, 0, 0, 0, 0, 2]]))
+    assert (rewards.diff() < 0).all()
+    assert rewards[3] < head.lowest
+
+
+def test_another_answer_limit_is_not_taken_for_a_changed_encoder(model, model_folder):
+    loaded = RewardModel.from_pretrained(model_folder, max_answer_tokens=256)
+    assert loaded.reward("question", "kind") == model.reward("question", "kind")
+    assert all(len(answer.encode()) < 255 for _, answer in fingerprint.PROBES)
 
 
 def test_pairs_beyond_the_layer_sample_are_encoded_alike(rows, encoder, monkeypatch):
