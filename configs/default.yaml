@@ -7,6 +7,7 @@ window_tokens: 4096
 max_answer_tokens: 32768
 keep_reasoning: false
 residual: true
+method: refined
 split: null
 seed: 0
 device: null

@@ -4,14 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from probreward.belief.density import BeliefDensity
     from probreward.reward.config import RewardConfig
     from probreward.reward.model import RewardModel
 
-__all__ = ["RewardConfig", "RewardModel"]
+__all__ = ["BeliefDensity", "RewardConfig", "RewardModel"]
 __version__ = "0.1.0"
 
 # Loaded on first use, since PyTorch and transformers take seconds to import.
-_HOMES = {"RewardConfig": "probreward.reward.config", "RewardModel": "probreward.reward.model"}
+_HOMES = {
+    "BeliefDensity": "probreward.belief.density",
+    "RewardConfig": "probreward.reward.config",
+    "RewardModel": "probreward.reward.model",
+}
 
 
 def __getattr__(name: str) -> Any:

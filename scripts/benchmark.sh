@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Runs one of scripts/benchmarks, with its peers: benchmark.sh {text,speed,residual,grpo} [options]
+# Runs one of scripts/benchmarks, with its peers: benchmark.sh NAME [options]
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/env.sh"
-name=${1:?name a benchmark: text, speed, residual or grpo}
+name=${1:?name a benchmark: text, speed, residual, grpo or belief}
 set_up benchmark
 exec "$bin/python" "$root/scripts/benchmarks/$name.py" "${@:2}"

@@ -3,9 +3,11 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from transformers import AutoModelForCausalLM
 
-from probreward import RewardModel
+from probreward import BeliefDensity, RewardModel
+from probreward.evaluation.targets import paper_targets
 from tests import tiny
 
 
@@ -34,7 +36,7 @@ def data_file(rows, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def model(rows, encoder):
-    return RewardModel.fit(rows, encoder=encoder, progress=False)
+    return RewardModel.fit(rows, encoder=encoder, method="score", progress=False)
 
 
 @pytest.fixture(scope="session")
@@ -49,3 +51,15 @@ def public_data():
     if "PROBREWARD_DATA" not in os.environ:
         pytest.skip("PROBREWARD_DATA does not name a folder of public preference data")
     return Path(os.environ["PROBREWARD_DATA"])
+
+
+@pytest.fixture(scope="session")
+def moon():
+    return paper_targets()["Onemoon"]
+
+
+@pytest.fixture(scope="session")
+def belief(moon):
+    torch.manual_seed(0)
+    pairs = moon.compare(2000)
+    return BeliefDensity.fit(pairs.winners.numpy(), pairs.losers.numpy(), bounds=[[-3, 3], [-3, 3]])

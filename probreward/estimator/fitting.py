@@ -1,6 +1,7 @@
-"""Fitting an estimator: choose the head, temper it out of fold, refit it on everything."""
+"""Fitting an estimator: choose the head, temper and refine it out of fold, refit on everything."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
@@ -10,13 +11,15 @@ from torch import Tensor
 from probreward.estimator.estimator import Estimator
 from probreward.estimator.gaussian_part import CHUNK_SIZE
 from probreward.estimator.pairs import NUM_FOLDS, Pairs
-from probreward.estimator.selection import CrossValidation, Recipe
+from probreward.estimator.refinement import Refiner
+from probreward.estimator.selection import MAX_ROUNDS, CrossValidation, Recipe
 from probreward.metrics import t_statistic
 from probreward.tempering.choice import ChoiceModel
 from probreward.tempering.utility_map import UtilityMap
 
 # The level of the test for signal. Strict, since the head was the best of many on these folds.
 FALSE_ALARM_RATE = 0.0025
+NUM_RIVALS = 512
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Fit:
         estimator: Refitted on all pairs.
         recipe: What the held-out pairs chose.
         rows: Which pairs those were, shape (m,).
-        gaps: u(winner) - u(loser), by a head and a G that did not see the pair, shape (m,).
+        gaps: u(winner) - u(loser), by a fit that did not see the pair, shape (m,).
         learned: Whether held-out choices were predicted better than chance can explain.
         lowest_utility: Of the training candidates.
     """
@@ -40,40 +43,66 @@ class Fit:
     lowest_utility: float
 
 
-@torch.inference_mode(False)  # the residual needs gradients, whatever the caller has set
+@torch.inference_mode(False)  # training needs gradients, whatever the caller has set
 def fit_estimator(
-    pairs: Pairs, choice: ChoiceModel, seed: int = 0, residual: bool = True, progress: bool = False
+    pairs: Pairs,
+    choice: ChoiceModel,
+    *,
+    seed: int = 0,
+    max_rounds: int = MAX_ROUNDS,
+    refine: bool = True,
+    for_density: bool = False,
+    progress: bool = False,
 ) -> Fit:
+    """Fit an estimator.
+
+    Args:
+        pairs: The comparisons.
+        choice: The annotator's noise.
+        seed: Of the networks and their batches.
+        max_rounds: The longest that the residual may train. 0 leaves it out.
+        refine: Whether to try the ensemble that the likelihood of the choices fits.
+        for_density: Whether exp(u) is itself a density. The ensemble then has Gaussian mixtures
+            too, and is calibrated for the best candidates, where the mass is.
+        progress: Whether to show progress bars.
+    """
     validation = CrossValidation(pairs, seed, progress)
-    trial = validation.select(residual)
-    groups = validation.groups
-    gaps = _cross_fitted_gaps(trial.log_odds, groups, choice)
-
+    trial, groups = validation.select(max_rounds), validation.groups
     utility_map = UtilityMap.fit(trial.log_odds, choice)
-    estimator = Estimator(validation.refit(trial.recipe), trial.recipe.sigma, utility_map)
+    estimator = Estimator(validation.refit(trial.recipe), trial.recipe.sigma, utility_map, choice)
+
+    def head_gaps(fit_on: Tensor, apply_to: Tensor) -> Tensor:
+        winners, losers = map(UtilityMap.fit(trial.log_odds[:, fit_on], choice), trial.log_odds)
+        return (winners - losers)[apply_to]
+
+    if refine:
+        head_utility = torch.stack([*map(utility_map, trial.log_odds)])
+        refiner = Refiner(pairs, validation.rows, head_utility, choice, for_density)
+        estimator = replace(estimator, refinement=refiner.refine(trial.recipe.gaussian_sigma, seed))
+    gaps = _cross_fit(refiner.gaps if estimator.refinement else head_gaps, groups)
+
     chunks = pairs.winners.split(CHUNK_SIZE) + pairs.losers.split(CHUNK_SIZE)
-    utility = torch.cat([estimator.utility(chunk) for chunk in chunks])
+    utility = torch.cat([estimator.utility(chunk) for chunk in chunks]).sort().values
     log_normaliser = float(utility.logsumexp(dim=0)) - math.log(len(utility))
+    utility -= log_normaliser
+    rivals = utility[((torch.arange(NUM_RIVALS) + 0.5) / NUM_RIVALS * len(utility)).long()]
+    estimator = replace(estimator, log_normaliser=log_normaliser, rival_utility=rivals)
 
-    beats_coin = float(choice.log_win(gaps).mean()) > -math.log(2)
-    learned = beats_coin and _has_signal(trial.log_odds[0] - trial.log_odds[1], groups)
-    estimator = replace(estimator, log_normaliser=log_normaliser)
-    lowest_utility = float(utility.min()) - log_normaliser
-    return Fit(estimator, trial.recipe, validation.rows, gaps, learned, lowest_utility)
+    evidence = gaps if estimator.refinement else trial.log_odds[0] - trial.log_odds[1]
+    learned = float(choice.log_win(gaps).mean()) > -math.log(2) and _has_signal(evidence, groups)
+    return Fit(estimator, trial.recipe, validation.rows, gaps, learned, float(utility[0]))
 
 
-def _cross_fitted_gaps(log_odds: Tensor, groups: Tensor, choice: ChoiceModel) -> Tensor:
-    """Temper each pair with a G that was fitted on other groups."""
+def _cross_fit(gaps_fn: Callable[[Tensor, Tensor], Tensor], groups: Tensor) -> Tensor:
+    """Give each pair its gap under a calibration that was fitted on other groups."""
     folds = groups.unique(return_inverse=True)[1] % NUM_FOLDS
-    gaps = torch.empty_like(log_odds[0])
+    gaps = torch.empty(len(groups), dtype=torch.float64)
     for fold in folds.unique():
-        inside = folds == fold
-        utility_map = UtilityMap.fit(log_odds[:, ~inside], choice)
-        gaps[inside] = utility_map(log_odds[0, inside]) - utility_map(log_odds[1, inside])
+        gaps[folds == fold] = gaps_fn(folds != fold, folds == fold)
     return gaps
 
 
-def _has_signal(odds_gaps: Tensor, groups: Tensor) -> bool:
+def _has_signal(gaps: Tensor, groups: Tensor) -> bool:
     # Each fold trains the heads that score the others, which doubles the variance by chance.
-    statistic = t_statistic(odds_gaps.numpy(), groups.numpy()) / math.sqrt(2)
+    statistic = t_statistic(gaps.numpy(), groups.numpy()) / math.sqrt(2)
     return bool(student.sf(statistic, len(groups.unique()) - 1) < FALSE_ALARM_RATE)

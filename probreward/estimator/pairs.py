@@ -46,7 +46,7 @@ class Pairs:
         return self.hashes.amin(dim=0)
 
 
-def split_folds(hashes: Tensor) -> list[Fold]:
+def split_folds(hashes: Tensor, enough_groups: float = ENOUGH_GROUPS) -> list[Fold]:
     """Return the folds to hold out, or refuse pairs that are too few or too alike for that."""
     if hashes.shape[1] < MIN_PAIRS:
         raise ValueError(
@@ -57,7 +57,7 @@ def split_folds(hashes: Tensor) -> list[Fold]:
     for index in range(NUM_FOLDS):
         inside = hashes % NUM_FOLDS == index
         fold = Fold(inside.all(dim=0), ~inside.any(dim=0))
-        if num_groups < ENOUGH_GROUPS and fold.held_out.any() and fold.training.sum() >= 5:
+        if num_groups < enough_groups and fold.held_out.any() and fold.training.sum() >= 5:
             folds.append(fold)
             num_groups += len(hashes.amin(dim=0)[fold.held_out].unique())
     if num_groups < MIN_GROUPS:

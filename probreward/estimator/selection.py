@@ -84,15 +84,16 @@ class CrossValidation:
             self.moments - Moments.of(pairs[~fold.training]) for fold in self.folds
         ]
 
-    def select(self, residual: bool = True) -> Trial:
+    def select(self, max_rounds: int) -> Trial:
         """Return the simplest head that no richer one clearly beats."""
         linear, quadratic = self.linear(), self.quadratic()
         best = quadratic if quadratic.clearly_beats(linear, self.groups) else linear
-        if not residual:
+        if not max_rounds:
             return best
         # The quadratic form is noisy in many dimensions, so the linear one keeps its chance.
         bases = [linear] if best is linear else [linear, best]
-        richest = min(map(self._with_residual, bases), key=lambda trial: trial.loss)
+        trials = [self._with_residual(base, max_rounds) for base in bases]
+        richest = min(trials, key=lambda trial: trial.loss)
         return richest if richest.clearly_beats(best, self.groups) else best
 
     def refit(self, recipe: Recipe) -> ScoreHead:
@@ -115,10 +116,10 @@ class CrossValidation:
         recipes = [Recipe("quadratic", sigma, sigma) for sigma in SIGMAS.tolist()]
         return _best(recipes, torch.cat(log_odds, dim=1))
 
-    def _with_residual(self, plain: Trial) -> Trial:
+    def _with_residual(self, plain: Trial, max_rounds: int) -> Trial:
         """Find when to stop on one fold. Only a residual that helps there is tried on the rest."""
         index = max(range(len(self.folds)), key=lambda index: len(self.held_out[index]))
-        found = self._stop_early(plain, index)
+        found = self._stop_early(plain, index, max_rounds)
         if found is None:
             return plain
         first, first_head = found
@@ -132,11 +133,13 @@ class CrossValidation:
         ]
         return _read_residual(first.recipe, heads, self.held_out)
 
-    def _stop_early(self, plain: Trial, index: int) -> tuple[Trial, ScoreHead] | None:
+    def _stop_early(
+        self, plain: Trial, index: int, max_rounds: int
+    ) -> tuple[Trial, ScoreHead] | None:
         recipe, fold, moments = plain.recipe, self.held_out[index], self.training_moments[index]
         baseline = _best([recipe], plain.log_odds[:, self.folds[index].held_out[self.rows], None])
         gaussian = GaussianPart.fit(moments, recipe.form, recipe.gaussian_sigma)
-        rounds = self._rounds(gaussian, self.pairs[self.folds[index].training], moments, MAX_ROUNDS)
+        rounds = self._rounds(gaussian, self.pairs[self.folds[index].training], moments, max_rounds)
         best, found = baseline, None
         for count, residual in enumerate(rounds, 1):
             head = ScoreHead(gaussian, residual)

@@ -38,14 +38,17 @@ def train_residual(
     optimizer = torch.optim.Adam(networks, lr=LEARNING_RATE, fused=True)
     optimizer.add_param_group({"params": [residual.directions], "lr": direction_rate})
     # Faint structure shows only in large batches, and only large sets hold any.
-    batch_size = min(max(len(pairs.groups.unique()) // 128, 12), 128)
+    # In few dimensions they cost little.
+    dim = len(directions)
+    batch_size = min(max(len(pairs.groups.unique()) // 128, 48 if dim <= 32 else 12), 128)
+    sparsity = SPARSITY_WEIGHT if dim > RANK else 0.0
     step = 0
     while True:
         for _ in range(STEPS_PER_ROUND):
             step += 1
             rows = torch.randint(len(pairs), (NUM_LEVELS, batch_size), generator=generator)
             optimizer.zero_grad()
-            loss = _loss(head, sides[:, rows], generator) + SPARSITY_WEIGHT * residual.usage()
+            loss = _loss(head, sides[:, rows], generator) + sparsity * residual.usage()
             loss.backward()
             optimizer.step()
             for mean, latest in zip(average.parameters(), residual.parameters(), strict=True):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 from probreward.encoding.config import EncoderConfig
 
@@ -14,6 +15,8 @@ class RewardConfig(EncoderConfig):
         layers: The encoder layers to average, counted from 1, such as [3,4].
             By default, held-out pairs choose.
         residual: Whether to try the neural residual. It is kept only if held-out pairs gain.
+        method: score is score matching and tempering alone. refined also tries an ensemble that
+            the likelihood of the choices fits, and keeps it only if held-out pairs gain.
         keep_reasoning: Read reasoning as part of the answer, instead of leaving it out.
         split: Which split of a folder, a Hub data set or a DatasetDict to read.
             By default, the training split.
@@ -23,6 +26,7 @@ class RewardConfig(EncoderConfig):
 
     layers: list[int] | None = None
     residual: bool = True
+    method: Literal["refined", "score"] = "refined"
     keep_reasoning: bool = False
     split: str | None = None
     seed: int = 0
@@ -31,6 +35,8 @@ class RewardConfig(EncoderConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "seed", int(self.seed))  # accept a NumPy integer
+        if self.method not in ("refined", "score"):
+            raise ValueError(f"method is {self.method!r}. Use refined or score.")
         if self.layers is not None:
             layers = list(self.layers) if isinstance(self.layers, Iterable) else []
             if not layers or not all(isinstance(k, int) and k > 0 for k in layers):

@@ -12,7 +12,7 @@ from probreward.data.splits import group_hashes
 from probreward.encoding.encoder import TOO_LONG, Encoded, Encoder
 from probreward.estimator.fitting import fit_estimator
 from probreward.estimator.pairs import Fold, Pairs, split_folds
-from probreward.estimator.selection import best_slopes
+from probreward.estimator.selection import MAX_ROUNDS, best_slopes
 from probreward.metrics import Floats, choice_metrics
 from probreward.reward.config import RewardConfig
 from probreward.reward.features import FeatureMap, choose_band, layers_to_try
@@ -38,7 +38,14 @@ def fit_head(
         raise ValueError(" ".join([*describe_left_out(left_out), str(error)])) from None
 
     feature_map, pairs = _featurise(comparisons, torch.from_numpy(hashes), encoder, config)
-    fit = fit_estimator(pairs, BradleyTerry(), config.seed, config.residual, config.progress)
+    fit = fit_estimator(
+        pairs,
+        BradleyTerry(),
+        seed=config.seed,
+        max_rounds=MAX_ROUNDS if config.residual else 0,
+        refine=config.method == "refined",
+        progress=config.progress,
+    )
     head = RewardHead(feature_map, fit.estimator, fit.lowest_utility)
 
     groups = pairs.groups[fit.rows].numpy()
@@ -52,6 +59,7 @@ def fit_head(
         left_out=left_out,
         layers=feature_map.layers.tolist(),
         recipe=fit.recipe,
+        weights=fit.estimator.weights,
     )
     return head, report
 

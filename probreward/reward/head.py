@@ -12,6 +12,7 @@ from probreward.encoding.encoder import Encoded, Encoder
 from probreward.estimator.estimator import Estimator, Via
 from probreward.reward.features import FeatureMap
 from probreward.storage import nested, with_prefix
+from probreward.tempering.choice import BradleyTerry
 
 
 @dataclass(frozen=True)
@@ -57,5 +58,5 @@ class RewardHead:
 
     @classmethod
     def from_state_dict(cls, state: dict[str, Tensor]) -> "RewardHead":
-        estimator = Estimator.from_state_dict(nested("estimator", state))
+        estimator = Estimator.from_state_dict(nested("estimator", state), BradleyTerry())
         return cls(FeatureMap(**nested("features", state)), estimator, float(state["lowest"]))

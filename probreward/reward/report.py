@@ -30,6 +30,7 @@ class FitReport:
         left_out: How many rows were left out, by reason.
         layers: The encoder layers that are averaged.
         recipe: The form of the head.
+        weights: Of the tempered head, and of each family that refines it.
     """
 
     learned: bool
@@ -41,6 +42,7 @@ class FitReport:
     left_out: dict[str, int]
     layers: list[int]
     recipe: Recipe
+    weights: dict[str, float]
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "FitReport":
@@ -55,11 +57,13 @@ class FitReport:
         residual = (
             f"residual weight {recipe.residual_weight}" if recipe.num_rounds else "no residual"
         )
+        weights = ", ".join(f"{name} {weight:.2f}" for name, weight in self.weights.items())
         lines = [
             f"Fitted on {self.num_pairs:,} pairs.",
             *describe_left_out(self.left_out),
             f"Layers {', '.join(map(str, self.layers))}; {recipe.form} head "
             f"at sigma {recipe.sigma:.2g}; {residual}.",
+            *([f"Refined by the choices: {weights}."] if len(self.weights) > 1 else []),
             "",
             f"On {self.num_held_out:,} held-out pairs, split by {self.split_by} (95% intervals):",
             f"{'':13}{'accuracy':23}{'log-loss':23}calibration error",

@@ -1,6 +1,7 @@
 """Choice models: x beats x' when u(x) + W > u(x') + W', for independent noise W and W'."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -56,3 +57,9 @@ class Exponential(_ScaledNoise):
 
     def log_slope(self, gap: Tensor) -> Tensor:
         return -gap.abs() / self.choice_noise - math.log(2 * self.choice_noise)
+
+
+CHOICE_MODELS: dict[str, Callable[[float], ChoiceModel]] = {
+    "bradley_terry": BradleyTerry,
+    "exponential": Exponential,
+}

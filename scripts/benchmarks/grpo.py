@@ -13,7 +13,7 @@ from probreward.evaluation.simulated import simulated_prompts, true_utility
 
 
 def main(
-    steps: int = 60, encoder: str = DEFAULT_ENCODER, policy: str = DEMO_POLICY, seed: int = 0
+    steps: int = 40, encoder: str = DEFAULT_ENCODER, policy: str = DEMO_POLICY, seed: int = 0
 ) -> None:
     """Print the true utility during the run, and on prompts that neither model trained on.
 

@@ -56,9 +56,11 @@ def main(dims: tuple[int, ...] = (8, 64, 384), num_pairs: int = 20_000, seeds: i
     """
     methods: dict[str, Callable[[Pairs], UtilityFn]] = {
         "Gaussian part alone": lambda pairs: (
-            fit_estimator(pairs, BradleyTerry(), residual=False).estimator.utility
+            fit_estimator(pairs, BradleyTerry(), max_rounds=0, refine=False).estimator.utility
         ),
-        "With the residual": lambda pairs: fit_estimator(pairs, BradleyTerry()).estimator.utility,
+        "With the residual": lambda pairs: (
+            fit_estimator(pairs, BradleyTerry(), refine=False).estimator.utility
+        ),
         "Bradley-Terry network": train_bradley_terry,
     }
     print_header("Features", *methods)

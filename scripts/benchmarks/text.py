@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -73,7 +74,11 @@ def main(data: Path, encoder: str = MINILM, sets: list[str] = DATA_SETS, seed: i
         margins, prompts, reports = defaultdict(list), [], []
         for fold in range(5):
             training, test = split_fold(rows, fold)
-            head, report = fit_head(read_preferences(training, Renderer()), ours, config)
+            preferences = read_preferences(training, Renderer())
+            head, report = fit_head(preferences, ours, config)
+            unrefined = head
+            if head.estimator.refinement:
+                unrefined, _ = fit_head(preferences, ours, replace(config, method="score"))
             seen, unseen = (head.encode(ours, candidates_of(part)) for part in (training, test))
             plain = fit_bradley_terry(gaps(head.feature_map(seen).double().numpy()), training)
             length = fit_bradley_terry(length_differences(training), training)
@@ -83,6 +88,7 @@ def main(data: Path, encoder: str = MINILM, sets: list[str] = DATA_SETS, seed: i
                 "Plain head": gaps(head.feature_map(unseen).numpy()) @ plain,
                 "probreward": gaps(head.rewards(unseen).numpy()),
                 'probreward, via="ode"': gaps(head.rewards(unseen, "ode").numpy()),
+                'probreward, method="score"': gaps(unrefined.rewards(unseen).numpy()),
                 "probreward, untempered": gaps(
                     head.estimator.log_odds(head.feature_map(unseen)).numpy()
                 ),
@@ -100,6 +106,7 @@ def main(data: Path, encoder: str = MINILM, sets: list[str] = DATA_SETS, seed: i
         print(f"\nThe fits' own held-out log-loss: {own:.3f}.")
         print("Layers:", *(report.layers for report in reports))
         print("Residual weights:", *(report.recipe.residual_weight for report in reports))
+        print("Refined:", *(len(report.weights) > 1 for report in reports))
         print("Learned:", *(report.learned for report in reports), flush=True)
 
 

@@ -33,7 +33,8 @@ def test_help_imports_nothing_heavy():
 
 
 def test_train_reports_and_saves_what_python_fits(model, data_file, encoder, tmp_path, capsys):
-    assert run("train", "--data", data_file, "--output", tmp_path, "--encoder", encoder) == 0
+    options = "--encoder", encoder, "--method", "score"
+    assert run("train", "--data", data_file, "--output", tmp_path, *options) == 0
     printed = capsys.readouterr().out
     assert str(model.report.held_out.accuracy) in printed
     assert str(model.report.length_baseline.log_loss) in printed

@@ -34,7 +34,7 @@ def planar_utility(x):
 def planar():
     generator = torch.manual_seed(0)
     pairs = simulate_pairs(planar_utility, two_clusters(32_000).view(2, -1, 2), generator)
-    estimator = fit_estimator(pairs, BradleyTerry()).estimator
+    estimator = fit_estimator(pairs, BradleyTerry(), refine=False).estimator
     assert estimator.head.residual is not None
     return estimator, two_clusters(1000).double()
 
@@ -44,11 +44,28 @@ def test_the_residual_recovers_a_nonlinear_utility():
         gaussian_pairs(wavy_utility, 20_000, 8),
         gaussian_pairs(wavy_utility, 50_000, 8, 1),
     )
-    plain, full = (fit_estimator(pairs, BradleyTerry(), residual=each) for each in (False, True))
+    plain, full = (
+        fit_estimator(pairs, BradleyTerry(), max_rounds=each, refine=False) for each in (0, 40)
+    )
 
     truth = information_gain(wavy_utility, test)
     assert information_gain(full.estimator.utility, test) > 0.9 * truth
     assert information_gain(plain.estimator.utility, test) < 0.75 * truth
+
+
+def test_the_choices_refine_what_the_head_misses():
+    pairs, test = gaussian_pairs(wavy_utility, 4000, 4), gaussian_pairs(wavy_utility, 50_000, 4, 1)
+    fit = fit_estimator(pairs, BradleyTerry(), max_rounds=0)
+    estimator, x = fit.estimator, test.winners[:50].double()
+
+    gain = information_gain(estimator.utility, test)
+    assert gain > 0.95 * information_gain(wavy_utility, test)
+    held_out_gain = math.log(2) + float(BradleyTerry().log_win(fit.gaps).mean())
+    assert held_out_gain == pytest.approx(gain, abs=0.03)
+    gradient = torch.func.grad(lambda x: estimator.log_win_rate(x).sum())(x)
+    torch.testing.assert_close(estimator.win_rate_score(x), gradient)
+    loaded = Estimator.from_state_dict(estimator.state_dict(), BradleyTerry())
+    assert torch.equal(loaded.utility(x), estimator.utility(x))
 
 
 def test_the_ode_agrees_with_a_learned_planar_head(planar):
@@ -88,7 +105,7 @@ def test_tempering_turns_the_winner_score_into_the_score(planar):
 def test_a_head_with_a_residual_survives_saving_and_inference_mode(planar):
     estimator, x = planar
     with torch.inference_mode():
-        loaded = Estimator.from_state_dict(estimator.state_dict())
+        loaded = Estimator.from_state_dict(estimator.state_dict(), BradleyTerry())
         results = loaded.utility(x[:5], "ode"), loaded.score(x[:5])
     torch.testing.assert_close(results, (estimator.utility(x[:5], "ode"), estimator.score(x[:5])))
 
@@ -99,7 +116,7 @@ def test_a_linear_utility_comes_back_in_its_own_units(choice):
         return x[:, 0] - 0.5 * x[:, 1]
 
     pairs = gaussian_pairs(utility, 8000, 4, choice=choice)
-    fit = fit_estimator(pairs, choice)
+    fit = fit_estimator(pairs, choice, refine=False)
 
     assert (fit.recipe.form, fit.recipe.num_rounds, fit.learned) == ("linear", 0, True)
     found = fit.estimator.utility(torch.cat([pairs.winners, pairs.losers]))
@@ -109,14 +126,16 @@ def test_a_linear_utility_comes_back_in_its_own_units(choice):
 
 def test_held_out_pairs_choose_the_quadratic_form_for_a_bowl():
     pairs = gaussian_pairs(lambda x: -x[:, :2].square().sum(dim=1) / 2, 2000, 4)
-    assert fit_estimator(pairs, BradleyTerry(), residual=False).recipe.form == "quadratic"
+    assert (
+        fit_estimator(pairs, BradleyTerry(), max_rounds=0, refine=False).recipe.form == "quadratic"
+    )
 
 
 def test_rewards_stay_calibrated_where_the_head_could_memorise():
     pairs, test = (
         gaussian_pairs(lambda x: x[:, 0], n, 300, seed) for seed, n in enumerate((600, 9000))
     )
-    fit = fit_estimator(pairs, BradleyTerry(), residual=False)
+    fit = fit_estimator(pairs, BradleyTerry(), max_rounds=0)
 
     gaps = fit.estimator.utility(test.winners) - fit.estimator.utility(test.losers)
     accuracy = float((gaps > 0).float().mean())
@@ -124,16 +143,16 @@ def test_rewards_stay_calibrated_where_the_head_could_memorise():
     assert (fit.gaps > 0).float().mean() == pytest.approx(accuracy, abs=0.06)
 
 
-@pytest.mark.parametrize(("count", "dim"), [(20, 50), (100, 3), (500, 100)])
+@pytest.mark.parametrize(("count", "dim"), [(20, 50), (100, 30), (500, 100)])
 def test_random_labels_teach_nothing(count, dim):
     for seed in range(10):
         pairs = gaussian_pairs(lambda x: 0 * x[:, 0], count, dim, seed)
-        assert not fit_estimator(pairs, BradleyTerry(), residual=False).learned
+        assert not fit_estimator(pairs, BradleyTerry(), max_rounds=0).learned
 
 
 def test_repeating_random_labels_within_a_group_teaches_nothing():
     pairs = gaussian_pairs(lambda x: 0 * x[:, 0], 100, 30)[torch.arange(100).repeat(30)]
-    assert not fit_estimator(pairs, BradleyTerry(), residual=False).learned
+    assert not fit_estimator(pairs, BradleyTerry(), max_rounds=0).learned
 
 
 def test_constant_and_repeated_columns_do_no_harm():

@@ -19,7 +19,9 @@ PROMPTS, CHOSEN, REJECTED = tiny.columns(tiny.preferences(400, seed=1))
 
 
 def fit(rows, encoder, **options):
-    return RewardModel.fit(rows, encoder=encoder, progress=False, residual=False, **options)
+    return RewardModel.fit(
+        rows, encoder=encoder, progress=False, **({"residual": False, "method": "score"} | options)
+    )
 
 
 def test_reward_gaps_are_the_annotators_in_nats(model):
@@ -174,7 +176,7 @@ def test_pairs_beyond_the_layer_sample_are_encoded_alike(rows, encoder, monkeypa
 def test_fitting_is_repeatable_and_leaves_the_global_generators_alone(model, rows, encoder):
     before = torch.get_rng_state(), np.random.get_state()[1].copy(), random.getstate()
     with torch.inference_mode():
-        again = RewardModel.fit(rows, RewardConfig(encoder=encoder), progress=False)
+        again = RewardModel.fit(rows, RewardConfig(encoder=encoder, method="score"), progress=False)
     np.testing.assert_array_equal(again.reward(PROMPTS, CHOSEN), model.reward(PROMPTS, CHOSEN))
     assert torch.equal(before[0], torch.get_rng_state())
     assert (before[1] == np.random.get_state()[1]).all()
@@ -191,6 +193,23 @@ def test_a_reload_gives_the_same_rewards_and_report(rows, encoder, tmp_path, pre
     )
     np.testing.assert_array_equal(loaded.reward(PROMPTS, answers), model.reward(PROMPTS, answers))
     assert loaded.report == model.report
+
+
+def test_a_refined_model_gains_and_reloads(encoder, tmp_path):
+    def peaked(answer):  # neither too few nor too many good words: no linear head can say that
+        return -3 * abs(tiny.utility(answer))
+
+    rows = tiny.preferences(2500, utility_fn=peaked)
+    before = torch.get_rng_state()
+    plain, refined = (fit(rows, encoder, method=each) for each in ("score", "refined"))
+    refined.save_pretrained(tmp_path)
+
+    assert refined.report.held_out.log_loss.value < plain.report.held_out.log_loss.value - 0.01
+    assert "Refined by the choices" in str(refined.report)
+    loaded, rewards = RewardModel.from_pretrained(tmp_path), refined.reward(PROMPTS, CHOSEN)
+    np.testing.assert_array_equal(loaded.reward(PROMPTS, CHOSEN), rewards)
+    np.testing.assert_allclose(loaded.reward(PROMPTS, CHOSEN, via="ode"), rewards, atol=0.02)
+    assert torch.equal(before, torch.get_rng_state())
 
 
 def test_the_folder_holds_no_training_text_and_is_no_classifier(model_folder, rows):

@@ -1,0 +1,1 @@
+"""Belief densities over numbers: an estimator and its samplers."""

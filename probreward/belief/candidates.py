@@ -1,0 +1,72 @@
+"""The candidate density lambda, and where it ends. Comparisons say nothing beyond that."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from probreward.diffusion.mixture import Mixture
+from probreward.storage import nested, with_prefix
+
+
+@dataclass(frozen=True)
+class CandidateDensity:
+    """Uniform on a box or a Gaussian mixture, whichever has the better BIC.
+
+    Attributes:
+        box: The lower and the upper ends of the candidates' range, shape (2, dim).
+        mixture: None if lambda is uniform.
+        lowest_log_prob: Of any candidate.
+    """
+
+    box: Tensor
+    mixture: Mixture | None
+    lowest_log_prob: float
+
+    @classmethod
+    def fit(cls, z: Tensor, limits: Tensor, seed: int) -> "CandidateDensity":
+        """Fit standardised candidates z, which lie within `limits`, shape (2, dim)."""
+        box = torch.stack(z.aminmax(dim=0))
+        # A limit that the candidates all but reach is where their range ends.
+        near = (limits - box).abs() < 10 * (box[1] - box[0]) / len(z)
+        box = limits.where(near, box)
+        mixture, merit = Mixture.fit(z, seed)
+        if _uniform_log_prob(box) >= merit:
+            return cls(box, None, float(_uniform_log_prob(box)))
+        return cls(box, mixture, float(mixture.log_prob(z).min()))
+
+    def log_prob(self, z: Tensor) -> Tensor:
+        """log lambda. A uniform one goes on beyond its box, where `excess` takes over."""
+        if self.mixture is None:
+            return _uniform_log_prob(self.box).expand(len(z))
+        return self.mixture.log_prob(z)
+
+    def score(self, z: Tensor) -> Tensor:
+        return torch.zeros_like(z) if self.mixture is None else self.mixture.score(z)
+
+    def excess(self, z: Tensor) -> Tensor:
+        """Zero among the candidates, and rising at least quadratically beyond them."""
+        outside_box = 4 * (z - z.clamp(*self.box))
+        too_rare = (self.lowest_log_prob - self.log_prob(z)).clamp(min=0)
+        return outside_box.square().sum(dim=1) + too_rare.square()
+
+    def share_beyond(self, z: Tensor) -> float:
+        return float((self.excess(z) > 0).double().mean())
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {
+            "box": self.box,
+            "lowest_log_prob": torch.tensor(self.lowest_log_prob, dtype=torch.float64),
+            **with_prefix("mixture", vars(self.mixture) if self.mixture else {}),
+        }
+
+    @classmethod
+    def from_state_dict(cls, state: dict[str, Tensor]) -> "CandidateDensity":
+        parts = nested("mixture", state)
+        return cls(
+            state["box"], Mixture(**parts) if parts else None, float(state["lowest_log_prob"])
+        )
+
+
+def _uniform_log_prob(box: Tensor) -> Tensor:
+    return -(box[1] - box[0]).log().sum()

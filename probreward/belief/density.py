@@ -1,0 +1,220 @@
+"""`BeliefDensity`: a density over numbers, from comparisons alone."""
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+from torch.distributions import Distribution
+
+from probreward.belief.candidates import CandidateDensity
+from probreward.belief.config import BeliefConfig
+from probreward.belief.fitting import BeliefReport, fit_belief, temper
+from probreward.belief.inputs import draw_candidates, read_bounds, read_pairs, read_points
+from probreward.belief.sampling import MAX_PARTICLES, Sampler
+from probreward.belief.space import Space
+from probreward.belief.target import Target
+from probreward.diffusion.mixture import Mixture
+from probreward.diffusion.model import DiffusionModel
+from probreward.estimator.estimator import Estimator
+from probreward.storage import damage_reported, load_folder, nested, save_folder, with_prefix
+
+KIND = "BeliefDensity"
+Floats = NDArray[np.float64]
+
+CARD = """\
+---
+library_name: probreward
+---
+
+# A probreward belief
+
+A density over {dim} variables, learned from pairwise comparisons. It predicted {accuracy:.0%} of
+held-out choices. The comparisons themselves are not in this folder.
+
+```python
+from probreward import BeliefDensity
+
+BeliefDensity.from_pretrained("this/folder").sample(1000)
+```
+"""
+
+
+class BeliefDensity:
+    """An annotator's belief p. Make one with `fit` or `from_pretrained`.
+
+    Points are arrays of shape (n, dim), in the user's own units.
+
+    Attributes:
+        config: The options of the fit.
+        report: What held-out pairs said of it.
+    """
+
+    def __init__(
+        self, sampler: Sampler, log_normaliser: float, config: BeliefConfig, report: BeliefReport
+    ) -> None:
+        self.config, self.report = config, report
+        self._sampler, self._target, self._space = sampler, sampler.target, sampler.space
+        self._log_normaliser = log_normaliser
+        self._generator = torch.Generator().manual_seed(config.seed + 1)
+
+    @classmethod
+    def fit(
+        cls,
+        winners: ArrayLike,
+        losers: ArrayLike,
+        bounds: ArrayLike | None = None,
+        choice_noise: float = BeliefConfig.choice_noise,
+        seed: int = 0,
+        *,
+        candidates: Distribution | None = None,
+        **options: Any,
+    ) -> "BeliefDensity":
+        """Fit a belief to comparisons.
+
+        Args:
+            winners: The point that was judged more plausible in each pair, shape (n, dim).
+            losers: Its rival, same shape.
+            bounds: The lowest and highest value of each variable, shape (dim, 2).
+            choice_noise: See `BeliefConfig`.
+            seed: See `BeliefConfig`.
+            candidates: The density lambda that the points were drawn from, if it is known.
+            **options: The other fields of `BeliefConfig`.
+        """
+        config = BeliefConfig(choice_noise=choice_noise, seed=seed, **options)
+        sides = read_pairs(winners, losers)
+        draws = draw_candidates(candidates, sides.shape[-1], config.seed) if candidates else None
+        sampler, report = fit_belief(sides, read_bounds(bounds, candidates, sides), draws, config)
+        return cls(sampler, sampler.log_normaliser(config.seed), config, report)
+
+    def with_tempering(self, tempering: Literal["field", "constant", "none"]) -> "BeliefDensity":
+        """Return the belief that the same score head gives under another tempering."""
+        config = replace(self.config, tempering=tempering)
+        sampler, samples = temper(self._target, self._space, config)
+        report = replace(self.report, edge_mass=self._target.candidates.share_beyond(samples))
+        return type(self)(sampler, sampler.log_normaliser(config.seed), config, report)
+
+    @property
+    def dim(self) -> int:
+        return len(self._space.centre)
+
+    @property
+    def bounds(self) -> Floats:
+        """Shape (dim, 2), infinite where there is none."""
+        return self._space.bounds.numpy().copy()
+
+    @property
+    def candidate_range(self) -> Floats:
+        """The box that the candidates came from, shape (dim, 2)."""
+        return self._space.restore(self._target.candidates.box).T.numpy()
+
+    def sample(
+        self, n: int, via: Literal["langevin", "diffusion"] = "langevin", seed: int | None = None
+    ) -> Floats:
+        """Draw n points, by annealed Langevin or from a diffusion model of its samples.
+
+        Without a `seed`, each call continues one sequence that the fit's seed began.
+        """
+        if not isinstance(n, int | np.integer) or n < 0:
+            raise ValueError(f"n is {n!r}. Give a whole number of samples.")
+        generator = self._generator if seed is None else torch.Generator().manual_seed(int(seed))
+        if via == "langevin":
+            y = self._sampler.sample(int(n), generator)
+        elif via == "diffusion":
+            frame, model = self._diffusion
+            y = frame.restore(model.sample(max(int(n), 1), generator))[:n]
+        else:
+            raise ValueError(f'via is {via!r}. Use "langevin" or "diffusion".')
+        return self._space.restore(self._space.bound(y)).numpy()
+
+    def log_prob(self, x: ArrayLike, via: Literal["direct", "ode"] = "direct") -> Floats:
+        """Return the normalised log-density in nats, which is -inf outside the bounds.
+
+        `via="ode"` gives that of the diffusion model, by the probability-flow ODE.
+        """
+        if via not in ("direct", "ode"):
+            raise ValueError(f'via is {via!r}. Use "direct" or "ode".')
+        log_prob_fn = self._direct_log_prob if via == "direct" else self._ode_log_prob
+        return self._inside(log_prob_fn, x, outside=-math.inf) - self._space.log_volume
+
+    def score(self, x: ArrayLike) -> Floats:
+        """Return the gradient of `log_prob`, shape (n, dim). It is zero outside the bounds."""
+        gradient_fn = torch.func.grad(lambda z: self._target.log_prob(z).sum())
+        return self._inside(gradient_fn, x, outside=0.0) / self._space.scale.numpy()
+
+    def winner_log_prob(self, x: ArrayLike) -> Floats:
+        """Return the winners' log-density, log 2 + log lambda + log F."""
+        return self._inside(self._target.winner_log_prob, x, -math.inf) - self._space.log_volume
+
+    def winner_score(self, x: ArrayLike) -> Floats:
+        """Return the gradient of the winners' log-density. It is zero outside the bounds."""
+        return self._inside(self._target.winner_score, x, outside=0.0) / self._space.scale.numpy()
+
+    def tempering(self, x: ArrayLike) -> Floats:
+        """Return tau: score = tau (winner score - grad log lambda). NaN outside the bounds."""
+        return self._inside(self._target.tempering, x, outside=math.nan)
+
+    def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
+        """Write the belief to a folder. If that fails, a belief that was there is still whole."""
+        content = {
+            "config": asdict(self.config),
+            "report": asdict(self.report),
+            "constant_tau": self._target.constant_tau,
+            "log_normaliser": self._log_normaliser,
+        }
+        tensors = {
+            **with_prefix("estimator", self._target.estimator.state_dict()),
+            **with_prefix("candidates", self._target.candidates.state_dict()),
+            **with_prefix("space", vars(self._space)),
+            **with_prefix("start", vars(self._sampler.start)),
+        }
+        card = CARD.format(dim=self.dim, accuracy=self.report.accuracy)
+        save_folder(Path(folder).expanduser(), KIND, content, tensors, card)
+
+    @classmethod
+    def from_pretrained(cls, folder: str | os.PathLike[str]) -> "BeliefDensity":
+        path = Path(folder).expanduser()
+        manifest, tensors = load_folder(path, KIND)
+        with damage_reported(path):
+            config, report = BeliefConfig(**manifest["config"]), BeliefReport(**manifest["report"])
+            target = Target(
+                Estimator.from_state_dict(nested("estimator", tensors), config.choice),
+                CandidateDensity.from_state_dict(nested("candidates", tensors)),
+                report.trust,
+                manifest["constant_tau"],
+            )
+            space, start = Space(**nested("space", tensors)), Mixture(**nested("start", tensors))
+            return cls(Sampler(target, space, start), manifest["log_normaliser"], config, report)
+
+    @cached_property
+    def _diffusion(self) -> tuple[Space, DiffusionModel]:
+        """A model of standardised samples of y. It trains at first use, the same every time."""
+        y = self._sampler.sample(MAX_PARTICLES, torch.Generator().manual_seed(self.config.seed))
+        frame = Space.around(y, torch.tensor([-math.inf, math.inf]).double().expand(self.dim, 2))
+        return frame, DiffusionModel.fit(frame.standardise(y), self.config.seed)
+
+    def _direct_log_prob(self, z: Tensor) -> Tensor:
+        return self._target.log_prob(z) - self._log_normaliser
+
+    def _ode_log_prob(self, z: Tensor) -> Tensor:
+        (frame, model), y = self._diffusion, self._space.unbound(z)
+        return model.log_prob(frame.standardise(y)) - frame.log_volume - self._space.log_slope(y)
+
+    def _inside(
+        self, compute_fn: Callable[[Tensor], Tensor], x: ArrayLike, outside: float
+    ) -> Floats:
+        """Compute something of the standardised points that lie within the bounds."""
+        points = read_points(x, self.dim)
+        inside = self._space.contains(points)
+        z = self._space.standardise(points[inside])
+        values = torch.cat([compute_fn(chunk) for chunk in z.split(MAX_PARTICLES)])
+        result = values.new_full((len(points), *values.shape[1:]), outside)
+        result[inside] = values
+        return result.numpy()

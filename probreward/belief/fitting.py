@@ -1,0 +1,103 @@
+"""From comparisons of points to a belief that can be sampled."""
+
+import logging
+import math
+import zlib
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from probreward.belief.candidates import CandidateDensity
+from probreward.belief.config import BeliefConfig
+from probreward.belief.sampling import Sampler
+from probreward.belief.space import Space
+from probreward.belief.target import Target
+from probreward.estimator.fitting import fit_estimator
+from probreward.estimator.pairs import Pairs, split_folds
+from probreward.estimator.selection import MAX_ROUNDS
+
+logger = logging.getLogger(__name__)
+
+# Where the ensemble follows, a longer training of the residual buys nothing.
+ROUNDS_BEFORE_REFINING = 2
+# Held-out evidence, in nats, at which the belief is halfway from lambda to the fitted utility.
+HALF_TRUST = 4.0
+MAX_EDGE_MASS = 0.1
+
+
+@dataclass(frozen=True)
+class BeliefReport:
+    """What held-out pairs say of a fit.
+
+    Attributes:
+        accuracy: The share of held-out choices that were predicted.
+        log_loss: Nats a pair. A coin flip has 0.693.
+        trust: 1 if the belief is the fitted utility, 0 if it has fallen back to lambda.
+        weights: Of the tempered head and of each family of the ensemble.
+        edge_mass: The belief's mass beyond the candidates, where only a penalty holds it.
+    """
+
+    accuracy: float
+    log_loss: float
+    trust: float
+    weights: dict[str, float]
+    edge_mass: float
+
+
+def fit_belief(
+    sides: Tensor, bounds: Tensor, draws: Tensor | None, config: BeliefConfig
+) -> tuple[Sampler, BeliefReport]:
+    """Fit winners and losers, shape (2, n, dim), given `draws` of lambda if it is known."""
+    hashes = _pair_hashes(sides, config.seed).expand(2, -1)
+    split_folds(hashes)  # refuses too few pairs before anything is computed from them
+    space, refine = Space.around(sides.flatten(0, 1), bounds), config.method == "refined"
+    winners, losers = space.standardise(sides)
+    fit = fit_estimator(
+        Pairs(winners, losers, hashes),
+        config.choice,
+        seed=config.seed,
+        max_rounds=ROUNDS_BEFORE_REFINING if refine else MAX_ROUNDS,
+        refine=refine,
+        for_density=True,
+    )
+    z = torch.cat([winners, losers]) if draws is None else space.standardise(draws)
+    candidates = CandidateDensity.fit(z, space.limits, config.seed)
+
+    log_wins = config.choice.log_win(fit.gaps)
+    evidence = max(0.0, float((log_wins + math.log(2)).sum()))
+    target = Target(fit.estimator, candidates, trust=1 - 1 / (1 + (evidence / HALF_TRUST) ** 3))
+    sampler, samples = temper(target, space, config)
+
+    report = BeliefReport(
+        accuracy=float((fit.gaps.sign() + 1).mean() / 2),
+        log_loss=-float(log_wins.mean()),
+        trust=target.trust,
+        weights=fit.estimator.weights,
+        edge_mass=candidates.share_beyond(samples),
+    )
+    if report.trust < 0.5:
+        logger.warning("The choices carry little signal, so the belief is close to the candidates.")
+    elif report.edge_mass > MAX_EDGE_MASS:
+        logger.warning(
+            "%.0f%% of the belief presses against the edge of the candidates. Draw them wider.",
+            100 * report.edge_mass,
+        )
+    return sampler, report
+
+
+def temper(target: Target, space: Space, config: BeliefConfig) -> tuple[Sampler, Tensor]:
+    """Return a sampler of the target under the configured tempering, and samples of z from it."""
+    target = replace(target, constant_tau=1.0 if config.tempering == "none" else None)
+    sampler, samples = Sampler.fit(target, space, config.seed)
+    if config.tempering != "constant":
+        return sampler, samples
+    target = replace(target, constant_tau=target.best_constant_tau(samples))
+    return Sampler.fit(target, space, config.seed)
+
+
+def _pair_hashes(sides: Tensor, seed: int) -> Tensor:
+    """Hash each pair whichever way it fell, so that a repeated question stays in one fold."""
+    points = (sides + 0.0).transpose(0, 1).numpy()
+    keys = (b"".join(sorted(point.tobytes() for point in pair)) for pair in points)
+    return torch.tensor([zlib.crc32(b"%d" % seed + key) for key in keys], dtype=torch.long)

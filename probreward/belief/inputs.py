@@ -1,0 +1,93 @@
+"""Checking the arrays that users pass."""
+
+import math
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+from torch.distributions import Distribution
+
+MAX_DIMENSION = 64
+NUM_DRAWS = 5000
+
+
+def read_array(values: ArrayLike, name: str) -> Tensor:
+    try:
+        array = values.detach().cpu() if isinstance(values, Tensor) else values
+        return torch.tensor(np.ascontiguousarray(array, dtype=np.float64))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"`{name}` is not a table of numbers ({error}). Give one.") from error
+
+
+def read_pairs(winners: ArrayLike, losers: ArrayLike) -> Tensor:
+    """Return the winners and the losers, shape (2, n, dim)."""
+    first, second = read_array(winners, "winners"), read_array(losers, "losers")
+    if first.shape != second.shape or first.ndim != 2 or not first.shape[1]:
+        raise ValueError(
+            f"`winners` has the shape {tuple(first.shape)} and `losers` {tuple(second.shape)}. "
+            "Give both as (pairs, variables), with the rivals in the same row."
+        )
+    if first.shape[1] > MAX_DIMENSION:
+        raise ValueError(
+            f"There are {first.shape[1]} variables, and the limit is {MAX_DIMENSION}. "
+            "Give one row for each pair, or fewer variables."
+        )
+    sides = torch.stack([first, second])
+    _refuse(sides, ~sides.isfinite(), "is not finite. Correct or remove that pair.")
+    constant = (sides == sides[:1, :1]).flatten(0, 1).all(dim=0)
+    if len(first) > 1 and constant.any():
+        raise ValueError(
+            f"Column {int(constant.nonzero()[0])} is constant, so the comparisons say nothing "
+            "about it. Remove it."
+        )
+    return sides
+
+
+def read_bounds(bounds: ArrayLike | None, known: Distribution | None, sides: Tensor) -> Tensor:
+    """Return bounds of shape (dim, 2): those given, or else those of a known lambda."""
+    dim = sides.shape[-1]
+    if bounds is None:
+        support = getattr(known, "support", None)
+        support = getattr(support, "base_constraint", support)
+        ends = getattr(support, "lower_bound", -math.inf), getattr(support, "upper_bound", math.inf)
+        bounds = torch.stack([read_array(end, "candidates").expand(dim) for end in ends], dim=1)
+    limits = read_array(bounds, "bounds")
+    if limits.shape != (dim, 2) or not (limits[:, 0] < limits[:, 1]).all():
+        raise ValueError(
+            f"`bounds` is {limits.tolist()}. Give one [low, high] for each of the {dim} variables, "
+            "with low below high. Either may be infinite."
+        )
+    outside = (sides < limits[:, 0]) | (sides > limits[:, 1])
+    _refuse(sides, outside, "is outside the bounds. Widen them, or remove that pair.")
+    return limits
+
+
+def read_points(x: ArrayLike, dim: int) -> Tensor:
+    """Return points of shape (n, dim). A single one may be given as a vector."""
+    points = read_array(x, "x")
+    points = points.view(-1, dim) if points.ndim == 1 and dim in (1, len(points)) else points
+    if points.ndim != 2 or points.shape[1] != dim:
+        raise ValueError(f"`x` has the shape {tuple(points.shape)}. Give it as (points, {dim}).")
+    if points.isnan().any():
+        raise ValueError(f"`x` has NaN in row {int(points.isnan().nonzero()[0, 0])}. Remove it.")
+    return points
+
+
+def draw_candidates(known: Distribution, dim: int, seed: int) -> Tensor:
+    """Sample a known lambda. Draws can be modelled and saved, where the object could not."""
+    if (size := (known.batch_shape + known.event_shape).numel()) != dim:
+        raise ValueError(
+            f"`candidates` is a distribution of {size} variables, and the pairs have {dim}. "
+            "Give the distribution of one candidate."
+        )
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return known.sample((NUM_DRAWS,)).reshape(-1, dim).double().cpu()
+
+
+def _refuse(sides: Tensor, faulty: Tensor, complaint: str) -> None:
+    if faulty.any():
+        side, row, column = faulty.nonzero()[0].tolist()
+        name, value = ("winners", "losers")[side], float(sides[side, row, column])
+        raise ValueError(f"{name}[{row}, {column}] = {value} {complaint}")
