@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from probreward.diffusion.mixture import Mixture
+from probreward.diffusion.mixture import Mixture, affordable_parts
 from probreward.storage import nested, with_prefix
 
 
@@ -26,11 +26,12 @@ class CandidateDensity:
     @classmethod
     def fit(cls, z: Tensor, limits: Tensor, seed: int) -> "CandidateDensity":
         """Fit standardised candidates z, which lie within `limits`, shape (2, dim)."""
+        max_parts, z = affordable_parts(*z.unique(dim=0).shape), _dither(z, limits, seed)
         box = torch.stack(z.aminmax(dim=0))
         # A limit that the candidates all but reach is where their range ends.
         near = (limits - box).abs() < 10 * (box[1] - box[0]) / len(z)
         box = limits.where(near, box)
-        mixture, merit = Mixture.fit(z, seed)
+        mixture, merit = Mixture.fit(z, seed, max_parts)
         if _uniform_log_prob(box) >= merit:
             return cls(box, None, float(_uniform_log_prob(box)))
         return cls(box, mixture, float(mixture.log_prob(z).min()))
@@ -40,9 +41,6 @@ class CandidateDensity:
         if self.mixture is None:
             return _uniform_log_prob(self.box).expand(len(z))
         return self.mixture.log_prob(z)
-
-    def score(self, z: Tensor) -> Tensor:
-        return torch.zeros_like(z) if self.mixture is None else self.mixture.score(z)
 
     def excess(self, z: Tensor) -> Tensor:
         """Zero among the candidates, and rising at least quadratically beyond them."""
@@ -66,6 +64,18 @@ class CandidateDensity:
         return cls(
             state["box"], Mixture(**parts) if parts else None, float(state["lowest_log_prob"])
         )
+
+
+def _dither(z: Tensor, limits: Tensor, seed: int) -> Tensor:
+    """Spread each value halfway to its neighbours, or whole numbers would be fitted as spikes."""
+    generator, columns = torch.Generator().manual_seed(seed), []
+    for column, (low, high) in zip(z.T, limits.T, strict=True):
+        values, cell = column.unique(return_inverse=True)
+        padded = torch.cat([2 * values[:1] - values[1], values, 2 * values[-1:] - values[-2]])
+        edges = ((padded[:-1] + padded[1:]) / 2).clamp(low, high)
+        shares = torch.rand(len(z), generator=generator, dtype=z.dtype)
+        columns.append(edges[cell].lerp(edges[cell + 1], shares))
+    return torch.stack(columns, dim=1)
 
 
 def _uniform_log_prob(box: Tensor) -> Tensor:

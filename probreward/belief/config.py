@@ -1,6 +1,7 @@
 """The options of `BeliefDensity.fit`."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Literal, get_args, get_type_hints
 
 from probreward.tempering.choice import CHOICE_MODELS, ChoiceModel
@@ -30,12 +31,14 @@ class BeliefConfig:
         for name, hint in get_type_hints(BeliefConfig).items():
             value, allowed = getattr(self, name), get_args(hint)
             if not allowed:
+                if not isinstance(value, Real):
+                    raise ValueError(f"{name} is {value!r}. Give a number.")
                 object.__setattr__(self, name, hint(value))  # accept a NumPy number
             elif value not in allowed:
                 raise ValueError(f"{name} is {value!r}. Use one of: {', '.join(allowed)}.")
         if self.tempering != "field" and self.method != "score":
             raise ValueError(
-                f'tempering="{self.tempering}" applies to the head. Add method="score".'
+                f'tempering="{self.tempering}" applies to the head. Fit with method="score".'
             )
 
     @property

@@ -17,7 +17,14 @@ from torch.distributions import Distribution
 from probreward.belief.candidates import CandidateDensity
 from probreward.belief.config import BeliefConfig
 from probreward.belief.fitting import BeliefReport, fit_belief, temper
-from probreward.belief.inputs import draw_candidates, read_bounds, read_pairs, read_points
+from probreward.belief.inputs import (
+    column_names,
+    draw_candidates,
+    in_order,
+    read_bounds,
+    read_pairs,
+    read_points,
+)
 from probreward.belief.sampling import MAX_PARTICLES, Sampler
 from probreward.belief.space import Space
 from probreward.belief.target import Target
@@ -55,12 +62,18 @@ class BeliefDensity:
     Attributes:
         config: The options of the fit.
         report: What held-out pairs said of it.
+        names: The columns, if it was fitted on data frames. Later frames are read by name.
     """
 
     def __init__(
-        self, sampler: Sampler, log_normaliser: float, config: BeliefConfig, report: BeliefReport
+        self,
+        sampler: Sampler,
+        log_normaliser: float,
+        config: BeliefConfig,
+        report: BeliefReport,
+        names: list[str],
     ) -> None:
-        self.config, self.report = config, report
+        self.config, self.report, self.names = config, report, names
         self._sampler, self._target, self._space = sampler, sampler.target, sampler.space
         self._log_normaliser = log_normaliser
         self._generator = torch.Generator().manual_seed(config.seed + 1)
@@ -90,16 +103,17 @@ class BeliefDensity:
         """
         config = BeliefConfig(choice_noise=choice_noise, seed=seed, **options)
         sides = read_pairs(winners, losers)
-        draws = draw_candidates(candidates, sides.shape[-1], config.seed) if candidates else None
+        draws = None if candidates is None else draw_candidates(candidates, sides, config.seed)
         sampler, report = fit_belief(sides, read_bounds(bounds, candidates, sides), draws, config)
-        return cls(sampler, sampler.log_normaliser(config.seed), config, report)
+        log_normaliser = sampler.log_normaliser(config.seed)
+        return cls(sampler, log_normaliser, config, report, column_names(winners))
 
     def with_tempering(self, tempering: Literal["field", "constant", "none"]) -> "BeliefDensity":
         """Return the belief that the same score head gives under another tempering."""
         config = replace(self.config, tempering=tempering)
         sampler, samples = temper(self._target, self._space, config)
         report = replace(self.report, edge_mass=self._target.candidates.share_beyond(samples))
-        return type(self)(sampler, sampler.log_normaliser(config.seed), config, report)
+        return type(self)(sampler, sampler.log_normaliser(config.seed), config, report, self.names)
 
     @property
     def dim(self) -> int:
@@ -166,6 +180,7 @@ class BeliefDensity:
         content = {
             "config": asdict(self.config),
             "report": asdict(self.report),
+            "names": self.names,
             "constant_tau": self._target.constant_tau,
             "log_normaliser": self._log_normaliser,
         }
@@ -191,7 +206,8 @@ class BeliefDensity:
                 manifest["constant_tau"],
             )
             space, start = Space(**nested("space", tensors)), Mixture(**nested("start", tensors))
-            return cls(Sampler(target, space, start), manifest["log_normaliser"], config, report)
+            sampler = Sampler(target, space, start)
+            return cls(sampler, manifest["log_normaliser"], config, report, manifest["names"])
 
     @cached_property
     def _diffusion(self) -> tuple[Space, DiffusionModel]:
@@ -204,16 +220,18 @@ class BeliefDensity:
         return self._target.log_prob(z) - self._log_normaliser
 
     def _ode_log_prob(self, z: Tensor) -> Tensor:
-        (frame, model), y = self._diffusion, self._space.unbound(z)
+        # A bound itself is at infinity in y, where the model has seen nothing.
+        low, high = self._space.limits
+        (frame, model), y = self._diffusion, self._space.unbound(z.clamp(low + 1e-3, high - 1e-3))
         return model.log_prob(frame.standardise(y)) - frame.log_volume - self._space.log_slope(y)
 
     def _inside(
         self, compute_fn: Callable[[Tensor], Tensor], x: ArrayLike, outside: float
     ) -> Floats:
         """Compute something of the standardised points that lie within the bounds."""
-        points = read_points(x, self.dim)
+        points = read_points(in_order(x, self.names), self.dim)
         inside = self._space.contains(points)
-        z = self._space.standardise(points[inside])
+        z = self._space.standardise(points[inside]).clamp(-1e9, 1e9)  # squares must stay finite
         values = torch.cat([compute_fn(chunk) for chunk in z.split(MAX_PARTICLES)])
         result = values.new_full((len(points), *values.shape[1:]), outside)
         result[inside] = values

@@ -1,10 +1,12 @@
 """Checking the arrays that users pass."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from scipy.stats import ks_2samp
 from torch import Tensor
 from torch.distributions import Distribution
 
@@ -20,9 +22,23 @@ def read_array(values: ArrayLike, name: str) -> Tensor:
         raise ValueError(f"`{name}` is not a table of numbers ({error}). Give one.") from error
 
 
+def column_names(table: ArrayLike) -> list[str]:
+    """Those of a data frame. An array has none."""
+    return [str(name) for name in getattr(table, "columns", [])]
+
+
+def in_order(table: Any, names: list[str]) -> ArrayLike:
+    """Pick a data frame's columns by name, if it has these."""
+    own = column_names(table)
+    if names and own != names and set(names) <= set(own):
+        return table[[table.columns[own.index(name)] for name in names]]
+    return table
+
+
 def read_pairs(winners: ArrayLike, losers: ArrayLike) -> Tensor:
     """Return the winners and the losers, shape (2, n, dim)."""
-    first, second = read_array(winners, "winners"), read_array(losers, "losers")
+    first = read_array(winners, "winners")
+    second = read_array(in_order(losers, column_names(winners)), "losers")
     if first.shape != second.shape or first.ndim != 2 or not first.shape[1]:
         raise ValueError(
             f"`winners` has the shape {tuple(first.shape)} and `losers` {tuple(second.shape)}. "
@@ -74,8 +90,14 @@ def read_points(x: ArrayLike, dim: int) -> Tensor:
     return points
 
 
-def draw_candidates(known: Distribution, dim: int, seed: int) -> Tensor:
+def draw_candidates(known: Distribution, sides: Tensor, seed: int) -> Tensor:
     """Sample a known lambda. Draws can be modelled and saved, where the object could not."""
+    dim = sides.shape[-1]
+    if not isinstance(known, Distribution):
+        raise ValueError(
+            f"`candidates` is a {type(known).__name__}. Give a `torch.distributions` object, "
+            "or leave it out to learn it from the pairs."
+        )
     if (size := (known.batch_shape + known.event_shape).numel()) != dim:
         raise ValueError(
             f"`candidates` is a distribution of {size} variables, and the pairs have {dim}. "
@@ -83,7 +105,14 @@ def draw_candidates(known: Distribution, dim: int, seed: int) -> Tensor:
         )
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return known.sample((NUM_DRAWS,)).reshape(-1, dim).double().cpu()
+        draws = known.sample((NUM_DRAWS,)).reshape(-1, dim).double().cpu()
+    test = ks_2samp(draws, sides.flatten(0, 1).unique(dim=0), method="asymp")
+    if unlike := np.flatnonzero((test.statistic > 0.25) & (test.pvalue < 1e-6)).tolist():
+        raise ValueError(
+            f"Column {unlike[0]} of the pairs was not drawn from `candidates`. Check its units, "
+            "or leave `candidates` out to learn it from the pairs."
+        )
+    return draws
 
 
 def _refuse(sides: Tensor, faulty: Tensor, complaint: str) -> None:

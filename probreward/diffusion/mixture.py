@@ -5,14 +5,16 @@ import warnings
 from dataclasses import dataclass
 
 import torch
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.mixture import GaussianMixture
 from torch import Tensor
 
 from probreward.diffusion.gaussian import Sigma
 
 SIZES = (1, 2, 4, 8, 16)
 MAX_POINTS = 5000
+
+
+def affordable_parts(num_points: int, dim: int) -> float:
+    return num_points / (5 * (dim + 1))
 
 
 @dataclass(frozen=True)
@@ -32,19 +34,22 @@ class Mixture:
     axes: Tensor
 
     @classmethod
-    def fit(cls, x: Tensor, seed: int) -> tuple["Mixture", float]:
+    def fit(cls, x: Tensor, seed: int, max_parts: float = math.inf) -> tuple["Mixture", float]:
         """Fit points of about unit scale, doubling the parts for as long as that lowers the BIC.
 
         Returns:
             The mixture, and its mean log-density less the BIC's charge for its parameters.
         """
+        from sklearn.exceptions import ConvergenceWarning  # slow to import; scoring does without
+        from sklearn.mixture import GaussianMixture
+
         points = x[:: math.ceil(len(x) / MAX_POINTS)].double().numpy()
         fits: list[tuple[float, GaussianMixture]] = []
         for size in SIZES:
-            if size > 1 and size * (x.shape[1] + 1) * 5 > len(points):
+            if size > max(1, min(max_parts, affordable_parts(*points.shape))):
                 break
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                found = GaussianMixture(size, random_state=seed, tol=3e-3).fit(points)
+                found = GaussianMixture(size, random_state=seed % 2**32, tol=3e-3).fit(points)
             fits.append((-found.bic(points) / (2 * len(points)), found))
             if len(fits) > 2 and fits[-1][0] < max(merit for merit, _ in fits[:-1]):
                 break

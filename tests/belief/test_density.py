@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch.distributions import MultivariateNormal, Normal, Uniform
@@ -165,7 +166,10 @@ def test_a_utility_that_climbs_for_ever_stays_with_the_candidates(caplog):
         ({"candidates": Normal(0, 1)}, "distribution of one candidate"),
         ({"choice_noise": 0}, "positive, finite"),
         ({"method": "best"}, "Use one of: refined, score"),
-        ({"tempering": "none"}, 'Add method="score"'),
+        ({"tempering": "none"}, 'Fit with method="score"'),
+        ({"candidates": Normal(5 * torch.ones(2), 1)}, "not drawn from `candidates`"),
+        ({"candidates": PAIRS[0]}, "Give a `torch.distributions` object"),
+        ({"seed": None}, "Give a number"),
     ],
 )
 def test_bad_input_is_refused_with_a_remedy(arguments, message):
@@ -178,3 +182,33 @@ def test_bad_points_are_refused(belief):
         belief.log_prob([[0, 0, 0]])
     with pytest.raises(ValueError, match="NaN in row 1"):
         belief.score([[0, 0], [0, np.nan]])
+
+
+def choose(points, mean):
+    gaps = np.square(points - mean).sum(axis=-1) / 2
+    noise = np.random.default_rng(1).gumbel(scale=0.7797, size=gaps.shape)
+    return np.take_along_axis(points, np.argsort(gaps - noise, axis=0)[..., None], axis=0)
+
+
+def test_whole_numbers_give_a_smooth_belief():
+    points = np.random.default_rng(0).integers(1, 6, (2, 300, 1))
+    belief = BeliefDensity.fit(*choose(points, 3), bounds=[[0.5, 5.5]])
+    x = np.array([2.0, 2.5, 3.0, 3.01, 3.5])
+    np.testing.assert_allclose(belief.log_prob(x), -((x - 3) ** 2) / 2 - 0.92, atol=0.3)
+
+
+def test_data_frames_are_read_by_column_name(tmp_path):
+    points = np.random.default_rng(0).uniform(-4, 4, (2, 200, 2))
+    winners, losers = (pd.DataFrame(each, columns=["a", "b"]) for each in choose(points, [1, -1]))
+    BeliefDensity.fit(winners, losers[["b", "a"]]).save_pretrained(tmp_path)
+    belief = BeliefDensity.from_pretrained(tmp_path)
+
+    np.testing.assert_allclose(belief.sample(2000).mean(axis=0), [1, -1], atol=0.4)
+    np.testing.assert_array_equal(belief.log_prob(winners[["b", "a"]]), belief.log_prob(winners))
+    assert np.exp(belief.winner_log_prob(2 * GRID)).sum() * 4 * CELL == pytest.approx(1, abs=0.08)
+    assert belief.log_prob([[1e200, 0]]) < -1e9
+
+
+def test_random_choices_stay_within_a_box_of_candidates():
+    samples = BeliefDensity.fit(*PAIRS).sample(4000)
+    assert ((samples < -0.03) | (samples > 1.03)).mean() < 0.01

@@ -70,9 +70,10 @@ def test_the_choices_refine_what_the_head_misses():
 
 def test_the_ode_agrees_with_a_learned_planar_head(planar):
     estimator, x = planar
-    difference = estimator.log_odds(x, "ode") - estimator.log_odds(x)
-    assert 1e-3 < difference.std() < 0.3
-    assert estimator.log_odds(x).std() > 0.6
+    by_ode = estimator.log_odds(x, "ode")
+    assert 1e-3 < (by_ode - estimator.log_odds(x)).std() < 0.3
+    # Two flat functions would agree too.
+    assert torch.stack([by_ode, planar_utility(x)]).corrcoef()[0, 1] > 0.9
 
 
 def test_half_of_all_candidates_win(planar):
