@@ -19,8 +19,6 @@ from probreward.estimator.selection import MAX_ROUNDS
 
 logger = logging.getLogger(__name__)
 
-# Where the ensemble follows, a longer training of the residual buys nothing.
-ROUNDS_BEFORE_REFINING = 2
 # Held-out evidence, in nats, at which the belief is halfway from lambda to the fitted utility.
 HALF_TRUST = 4.0
 MAX_EDGE_MASS = 0.1
@@ -57,7 +55,7 @@ def fit_belief(
         Pairs(winners, losers, hashes),
         config.choice,
         seed=config.seed,
-        max_rounds=ROUNDS_BEFORE_REFINING if refine else MAX_ROUNDS,
+        max_rounds=0 if refine else MAX_ROUNDS,  # the ensemble's networks do the residual's work
         refine=refine,
         for_density=True,
     )

@@ -1,5 +1,7 @@
 """`probreward demo`."""
 
+from statistics import fmean
+
 from transformers import set_seed
 
 from probreward.evaluation.policy import Policy
@@ -33,7 +35,8 @@ def run(encoder: str, policy: str, steps: int, seed: int, output: str | None) ->
     print(f"information gain  {recovery.information_share:.0%}   (of the true utility's)")
 
     print(f"\n3. {steps} steps of TRL's GRPOTrainer, which sees the reward only.\n", flush=True)
-    history = chat_model.train(model.as_reward_func(), true_utility, training_prompts, steps, seed)
+    history = chat_model.train(model.as_reward_func(), training_prompts, steps, seed)
     print("step  reward  true utility  (means of 16 answers, so single steps are noisy)")
-    for step, (reward, utility) in enumerate(history, 1):
-        print(f"{step:4}  {reward:6.2f}  {utility:12.2f}")
+    for number, step in enumerate(history, 1):
+        utility = fmean(map(true_utility, step.answers))
+        print(f"{number:4}  {fmean(step.rewards):6.2f}  {utility:12.2f}")

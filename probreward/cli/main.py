@@ -5,14 +5,13 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Literal
 
 from jsonargparse import ArgumentParser
 from jsonargparse.typing import PositiveInt
 
 from probreward import __version__
 from probreward.encoding.config import DEFAULT_ENCODER, PrecisionSetting
-from probreward.reward.config import RewardConfig
+from probreward.reward.config import RewardConfig, Scoring
 
 DEMO_POLICY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -34,12 +33,7 @@ def build_parser() -> ArgumentParser:
     )
     reward.add_argument("--output", type=str | None, help="A file. By default, standard output.")
     reward.add_argument("--split", type=str | None, help="The split of a folder or a Hub id.")
-    reward.add_argument(
-        "--via",
-        type=Literal["head", "ode"],
-        default="head",
-        help="One pass of the head, or the probability-flow ODE.",
-    )
+    reward.add_class_arguments(Scoring)
     reward.add_argument("--encoder", type=str | None, help="Where the encoder is, if it has moved.")
     reward.add_argument("--device", type=str | None, help="By default, a GPU if there is one.")
     reward.add_argument(

@@ -5,6 +5,7 @@ import json
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import fields
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -16,7 +17,7 @@ from tqdm.auto import tqdm
 from probreward.data.layouts import located, normalise_columns, read_candidate, read_pair
 from probreward.data.records import Candidate
 from probreward.data.sources import read_rows
-from probreward.estimator.estimator import Via
+from probreward.reward.config import Scoring
 from probreward.reward.model import RewardModel
 from probreward.reward.scorer import Scorer
 from probreward.storage import replacing
@@ -24,14 +25,13 @@ from probreward.storage import replacing
 ROWS_AT_A_TIME = 1024
 
 
-def run(
-    model: str, data: str, output: str | None, split: str | None, via: Via, **options: Any
-) -> None:
+def run(model: str, data: str, output: str | None, split: str | None, **options: Any) -> None:
+    scoring = Scoring(**{each.name: options.pop(each.name) for each in fields(Scoring)})
     rows = read_rows(data, split)
     with _opened(output) as file, tqdm(desc="Scoring", unit="row", disable=None) as bar:
         scorer = RewardModel.from_pretrained(model, **options).scorer
         while chunk := list(islice(rows, ROWS_AT_A_TIME)):
-            for row in _with_rewards(scorer, chunk, via):
+            for row in _with_rewards(scorer, chunk, scoring):
                 line = json.dumps(row, ensure_ascii=False, default=str) + "\n"
                 file.write(line.encode(errors="backslashreplace"))  # a lone surrogate, as JSON
             bar.update(len(chunk))
@@ -54,28 +54,33 @@ def _opened(output: str | None) -> Iterator[IO[bytes]]:
 
 
 def _with_rewards(
-    scorer: Scorer, rows: Sequence[tuple[str, Any]], via: Via
+    scorer: Scorer, rows: Sequence[tuple[str, Any]], scoring: Scoring
 ) -> Iterator[dict[str, Any]]:
     groups = [_candidates(scorer, place, row) for place, row in rows]
     places = [place for (place, _), group in zip(rows, groups, strict=True) for _ in group]
     candidates = [candidate for group in groups for candidate in group]
-    rewards = iter(scorer.apply(partial(scorer.head.rewards, via=via), candidates, places).tolist())
+    columns = scorer.apply(partial(scorer.head.predict, scoring=scoring), candidates, places)
+    results = iter(columns.tolist())
     for (_, row), group in zip(rows, groups, strict=True):
         if len(group) == 1:
-            yield {**row, "reward": next(rewards)}
+            yield {**row, **_fields("", *next(results))}
         else:
-            chosen, rejected = islice(rewards, 2)
+            chosen, rejected = islice(results, 2)
             yield {
                 **row,
-                "chosen_reward": chosen,
-                "rejected_reward": rejected,
-                "win_probability": float(expit(chosen - rejected)),
+                **_fields("chosen_", *chosen),
+                **_fields("rejected_", *rejected),
+                "win_probability": float(expit(chosen[0] - rejected[0])),
             }
+
+
+def _fields(prefix: str, reward: float, std: float, in_support: float) -> dict[str, float]:
+    return {f"{prefix}reward": reward, f"{prefix}std": std, f"{prefix}in_support": in_support > 0}
 
 
 def _candidates(scorer: Scorer, place: str, row: object) -> Sequence[Candidate]:
     with located(place):
-        fields = normalise_columns(row)
-        if fields.get("chosen") is not None and fields.get("completion") is None:
-            return read_pair(fields, scorer.renderer)
-        return [read_candidate(fields, scorer.renderer)]
+        columns = normalise_columns(row)
+        if columns.get("chosen") is not None and columns.get("completion") is None:
+            return read_pair(columns, scorer.renderer)
+        return [read_candidate(columns, scorer.renderer)]

@@ -19,6 +19,17 @@ class Candidate(NamedTuple):
     prompt: Turns
     completion: Turns
 
+    @property
+    def prompt_text(self) -> str:
+        return "\n\n".join(turn.text for turn in self.prompt)
+
+    @property
+    def answer_text(self) -> str:
+        return "\n\n".join(turn.text for turn in self.completion if turn.role == "assistant")
+
+    def with_answer(self, text: str) -> "Candidate":
+        return Candidate(self.prompt, (Turn("assistant", text.strip()),))
+
 
 class Comparison(NamedTuple):
     """Two candidates for one prompt, and where they were read, for error messages."""

@@ -80,13 +80,13 @@ class Backbone:
         Args:
             tokens: Token ids, padded on the right, shape (batch, length).
             attended: False at padding, same shape.
-            pooled: True at the tokens to sum, same shape.
+            pooled: Each token's weight in each sum, shape (batch, sums, length).
             layers: Ascending layer numbers, from 1.
 
         Returns:
-            Float32 sums on the CPU, shape (batch, len(layers), width).
+            Float32 sums on the CPU, shape (batch, sums, len(layers), width).
         """
-        run = _Run(layers, pooled.to(self.device))
+        run = _Run(layers, attended.to(self.device), pooled.to(self.device))
         reset = _current_run.set(run)
         reduced = self.precision == "bfloat16"
         try:
@@ -97,7 +97,7 @@ class Backbone:
             ):
                 self.model(
                     input_ids=tokens.to(self.device),
-                    attention_mask=attended.to(self.device, torch.long),
+                    attention_mask=run.attended.long(),
                 )
         finally:
             _current_run.reset(reset)
@@ -106,7 +106,7 @@ class Backbone:
                 f"Layer {layers[-1]} of {type(self.model).__name__} never ran. "
                 "Choose lower `layers`, or another encoder."
             )
-        return torch.stack(run.sums, dim=1).cpu()
+        return torch.stack(run.sums, dim=2).cpu()
 
 
 class _TopLayerReached(Exception):
@@ -116,6 +116,7 @@ class _TopLayerReached(Exception):
 @dataclass
 class _Run:
     layers: Sequence[int]
+    attended: Tensor
     pooled: Tensor
     depth: int = 0
     sums: list[Tensor] = field(default_factory=list)
@@ -130,8 +131,9 @@ def _pool_block_output(block: nn.Module, inputs: Any, output: Any) -> None:
     run.depth += 1
     if run.depth in run.layers:
         states = output if isinstance(output, Tensor) else output[0]
-        states = states[:, : run.pooled.shape[1]].float()  # some models add padding of their own
-        run.sums.append(states.where(run.pooled[..., None], 0.0).sum(dim=1))
+        states = states[:, : run.attended.shape[1]].float()  # some models add padding of their own
+        with torch.autocast(states.device.type, enabled=False):
+            run.sums.append(run.pooled @ states.where(run.attended[..., None], 0.0))
     if run.depth == run.layers[-1]:
         raise _TopLayerReached
 

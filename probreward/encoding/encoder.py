@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,26 +16,21 @@ from transformers.utils import cached_file
 from probreward.data.records import Candidate
 from probreward.encoding.backbone import Backbone, default_device, fastest_precision
 from probreward.encoding.config import EncoderConfig
+from probreward.encoding.encoded import NUM_PARTS, TOO_LONG, Encoded, part_edges
+from probreward.encoding.kinship import Kinship
 from probreward.encoding.windows import MAX_ANSWER_TURNS, Window, Windower
 
 # Candidates tokenized at a time: enough to fill batches, few enough to bound memory.
 CHUNK_SIZE = 8192
-TOO_LONG = -1
 
 
-@dataclass(frozen=True)
-class Encoded:
-    """What the encoder made of n candidates.
+class _Piece(NamedTuple):
+    """A window of candidate `row`, whose answer has `total` tokens, `offset` of them earlier."""
 
-    Attributes:
-        states: Mean hidden state of each answer's tokens, shape (n, layers, width),
-            or (n, width) if the layers were mixed.
-        num_tokens: Each answer's length, shape (n,): 0 if empty, `TOO_LONG` past the limit.
-            The states of both are zero.
-    """
-
-    states: Tensor
-    num_tokens: Tensor
+    row: int
+    window: Window
+    offset: int
+    total: int
 
 
 class Encoder:
@@ -58,6 +54,7 @@ class Encoder:
             # RoBERTa and its kin spend two positions on padding.
             self.window_tokens = min(self.window_tokens, positions - 2)
         self.windower = Windower(tokenizer, self.window_tokens, config.max_answer_tokens)
+        self.kinship = Kinship(self.backbone.model.get_input_embeddings().weight, tokenizer)
 
     def encode(
         self,
@@ -77,30 +74,34 @@ class Encoder:
         row_of = {candidate: row for row, candidate in enumerate(dict.fromkeys(candidates))}
         distinct = list(row_of)
         shape = (len(layers), self.backbone.width) if mix is None else (self.backbone.width,)
-        sums = torch.zeros(len(distinct), *shape, dtype=torch.float32)
+        pools, kinship = (
+            torch.zeros(len(distinct), NUM_PARTS + 1, *shape),
+            torch.zeros(len(distinct)),
+        )
         lengths: list[int] = []
         with tqdm(total=len(distinct), desc="Encoding", unit="text", disable=not progress) as bar:
             for first in range(0, len(distinct), CHUNK_SIZE):
                 splits = self.windower.split(distinct[first : first + CHUNK_SIZE])
                 lengths += map(_length, splits)
-                rows = [row for row, split in enumerate(splits, first) for _ in split or ()]
-                windows = [window for split in splits for window in split or ()]
-                work, done = sum(len(window.tokens) for window in windows), 0
-                for length, batch in self._batches(windows):
-                    pooled = self.backbone(*self._pad([windows[i] for i in batch], length), layers)
-                    pooled = pooled if mix is None else (pooled * mix).sum(dim=1)
-                    sums.index_add_(0, torch.tensor([rows[i] for i in batch]), pooled)
-                    done += sum(len(windows[i].tokens) for i in batch)
+                pieces = [piece for each in enumerate(splits, first) for piece in _pieces(*each)]
+                work, done = sum(len(piece.window.tokens) for piece in pieces), 0
+                for length, batch in self._batches(pieces):
+                    rows, windows = torch.tensor([p.row for p in batch]), [p.window for p in batch]
+                    weights, shares = _pooling_weights(batch, length)
+                    pooled = self.backbone(*self._pad(windows, length), weights, layers)
+                    pools.index_add_(0, rows, pooled if mix is None else (pooled * mix).sum(dim=2))
+                    kinship.index_add_(0, rows, shares * self.kinship(windows))
+                    done += sum(len(window.tokens) for window in windows)
                     bar.update(first + len(splits) * done // work - bar.n)
-        if not sums.isfinite().all():
+        if not pools.sum().isfinite():
             raise ValueError(
                 f"The encoder {self.config.encoder} returned NaN or infinity. "
                 'Check its weights, or set precision="float32".'
             )
-        num_tokens = torch.tensor(lengths, dtype=torch.long)
-        states = sums.div_(num_tokens.clamp(min=1).view(-1, *[1] * len(shape)))
-        order = torch.tensor([row_of[candidate] for candidate in candidates], dtype=torch.long)
-        return Encoded(states[order], num_tokens[order])
+        encoded = Encoded(pools, kinship, torch.tensor(lengths, dtype=torch.long))
+        if len(distinct) == len(candidates):  # spares a copy of every layer's states
+            return encoded
+        return encoded[torch.tensor([row_of[candidate] for candidate in candidates])]
 
     def count_tokens(self, candidates: Sequence[Candidate]) -> Tensor:
         """The `num_tokens` that `encode` would return, without running the model."""
@@ -117,30 +118,54 @@ class Encoder:
             f"or {MAX_ANSWER_TURNS} messages. Shorten it, or raise `max_answer_tokens`."
         )
 
-    def _batches(self, windows: Sequence[Window]) -> Iterator[tuple[int, list[int]]]:
+    def _batches(self, pieces: Sequence[_Piece]) -> Iterator[tuple[int, list[_Piece]]]:
         """Group windows by padded length, longest first so that memory runs out early or never.
 
         A window's padding depends on its own length alone. Kernels round differently at each
         length, so padding to the longest neighbour would make rewards depend on the batch.
         """
-        lengths = [min(_round_up(len(window.tokens)), self.window_tokens) for window in windows]
-        by_length = sorted(range(len(windows)), key=lengths.__getitem__, reverse=True)
-        for length, group in groupby(by_length, key=lengths.__getitem__):
+
+        def padded(piece: _Piece) -> int:
+            return min(_round_up(len(piece.window.tokens)), self.window_tokens)
+
+        for length, group in groupby(sorted(pieces, key=padded, reverse=True), key=padded):
             members, size = list(group), max(1, self.batch_tokens // length)
             for start in range(0, len(members), size):
                 yield length, members[start : start + size]
 
-    def _pad(self, windows: Sequence[Window], length: int) -> tuple[Tensor, Tensor, Tensor]:
+    def _pad(self, windows: Sequence[Window], length: int) -> tuple[Tensor, Tensor]:
         tokens = torch.full((len(windows), length), self.pad_token, dtype=torch.long)
         for row, window in zip(tokens, windows, strict=True):
             row[: len(window.tokens)] = torch.from_numpy(window.tokens)
-        edges = torch.tensor([(each.start, each.stop, len(each.tokens)) for each in windows])
-        before_start, before_stop, attended = torch.arange(length) < edges.T[..., None]
-        return tokens, attended, before_stop & ~before_start
+        return tokens, torch.arange(length) < torch.tensor([[len(each.tokens)] for each in windows])
 
 
 def _length(windows: list[Window] | None) -> int:
     return TOO_LONG if windows is None else sum(each.stop - each.start for each in windows)
+
+
+def _pieces(row: int, windows: list[Window] | None) -> Iterator[_Piece]:
+    offset, total = 0, _length(windows)
+    for window in windows or ():
+        yield _Piece(row, window, offset, total)
+        offset += window.stop - window.start
+
+
+def _pooling_weights(batch: Sequence[_Piece], length: int) -> tuple[Tensor, Tensor]:
+    """Return weights that add up to the means in `Encoded.pools`, over all of an answer's windows.
+
+    Returns:
+        The weights, shape (batch, NUM_PARTS + 1, length), and each window's share of its answer.
+    """
+    table = [(p.window.start, p.window.stop, *p.window.context, p.offset, p.total) for p in batch]
+    start, stop, context_start, context_stop, offset, total = torch.tensor(table).T[..., None]
+    edges, share = part_edges(total[:, 0]), (stop - start) / total
+    inside = (edges - offset + start).clamp(start, stop)
+    starts = torch.cat([inside[:, :-1], context_start], dim=1)[..., None]
+    stops = torch.cat([inside[:, 1:], context_stop], dim=1)[..., None]
+    sizes = torch.cat([edges.diff(), (context_stop - context_start) / share], dim=1).clamp(min=1)
+    positions = torch.arange(length)
+    return ((starts <= positions) & (positions < stops)) / sizes[..., None], share[:, 0]
 
 
 def _round_up(length: int) -> int:

@@ -20,11 +20,16 @@ ANSWER_CUE = "Assistant:"
 
 
 class Window(NamedTuple):
-    """One input to the encoder. `tokens[start:stop]` belong to the answer."""
+    """One input to the encoder. `tokens[start:stop]` belong to the answer.
+
+    `context` is the same range for the prompt, without the very first token, on which a
+    decoder parks its attention.
+    """
 
     tokens: Tokens
     start: int
     stop: int
+    context: tuple[int, int]
 
 
 class Windower:
@@ -76,11 +81,12 @@ class Windower:
                 candidate.prompt + candidate.completion[:index], as_context, self.room // 2
             )
             lead = np.concatenate([self.opening, *context, self.cue])
+            span = max(1, len(self.opening)), max(1, len(lead) - len(self.cue))
             num_windows = math.ceil(len(answer) / (self.room - sum(map(len, context))))
             edges = [len(answer) * i // num_windows for i in range(num_windows + 1)]
             for start, stop in pairwise(edges):
                 tokens = np.concatenate([lead, answer[start:stop], self.closing])
-                windows.append(Window(tokens, len(lead), len(lead) + stop - start))
+                windows.append(Window(tokens, len(lead), len(lead) + stop - start, span))
         return windows
 
     def _may_fit(self, candidate: Candidate) -> bool:

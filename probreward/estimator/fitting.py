@@ -32,7 +32,6 @@ class Fit:
         rows: Which pairs those were, shape (m,).
         gaps: u(winner) - u(loser), by a fit that did not see the pair, shape (m,).
         learned: Whether held-out choices were predicted better than chance can explain.
-        lowest_utility: Of the training candidates.
     """
 
     estimator: Estimator
@@ -40,7 +39,6 @@ class Fit:
     rows: Tensor
     gaps: Tensor
     learned: bool
-    lowest_utility: float
 
 
 @torch.inference_mode(False)  # training needs gradients, whatever the caller has set
@@ -90,7 +88,7 @@ def fit_estimator(
 
     evidence = gaps if estimator.refinement else trial.log_odds[0] - trial.log_odds[1]
     learned = float(choice.log_win(gaps).mean()) > -math.log(2) and _has_signal(evidence, groups)
-    return Fit(estimator, trial.recipe, validation.rows, gaps, learned, float(utility[0]))
+    return Fit(estimator, trial.recipe, validation.rows, gaps, learned)
 
 
 def _cross_fit(gaps_fn: Callable[[Tensor, Tensor], Tensor], groups: Tensor) -> Tensor:

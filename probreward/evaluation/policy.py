@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from datasets import Dataset
@@ -15,7 +15,16 @@ from probreward.encoding.backbone import default_device, fastest_precision, quie
 
 ANSWER_TOKENS = 24
 SAMPLING = {"temperature": 0.8, "top_k": 50}
+TRAINING: dict[str, Any] = {"learning_rate": 2e-5, "lr_scheduler_type": "constant"}
 SAMPLES_PER_BATCH = 96
+
+
+class Step(NamedTuple):
+    """The rollouts of one training step."""
+
+    prompts: list[str]
+    answers: list[str]
+    rewards: list[float]
 
 
 class Policy:
@@ -59,28 +68,31 @@ class Policy:
     def train(
         self,
         reward_func: Callable[..., list[float]],
-        utility_fn: Callable[[str], float],
         prompts: Sequence[str],
         num_steps: int,
         seed: int,
-    ) -> list[tuple[float, float]]:
-        """Run GRPO on the reward. Return each step's mean reward and mean true utility."""
+        **settings: Any,
+    ) -> list[Step]:
+        """Run GRPO on the reward, without a KL term. `settings` go to `GRPOConfig`."""
+        steps = []
 
-        def utility(completions: list[list[Message]], **_: Any) -> list[float]:
-            return [utility_fn(completion[-1]["content"]) for completion in completions]
+        def reward(prompts: list[Any], completions: list[Any], **extras: Any) -> list[float]:
+            rewards = reward_func(prompts=prompts, completions=completions, **extras)
+            questions, answers = (
+                [c[-1]["content"] for c in each] for each in (prompts, completions)
+            )
+            steps.append(Step(questions, answers, rewards))
+            return rewards
 
         with tempfile.TemporaryDirectory() as scratch:
             trainer = GRPOTrainer(
                 model=self.model,
                 processing_class=self.tokenizer,
-                reward_funcs=[reward_func, utility],
+                reward_funcs=reward,
                 train_dataset=Dataset.from_list([{"prompt": _chat(each)} for each in prompts]),
                 args=GRPOConfig(
                     output_dir=scratch,
-                    reward_weights=[1.0, 0.0],  # the true utility is logged, never optimised
                     max_steps=num_steps,
-                    learning_rate=2e-5,
-                    lr_scheduler_type="constant",
                     per_device_train_batch_size=16,
                     num_generations=8,
                     max_completion_length=ANSWER_TOKENS,
@@ -91,15 +103,14 @@ class Policy:
                     save_strategy="no",
                     report_to="none",
                     seed=seed,
-                    **SAMPLING,
+                    **(SAMPLING | TRAINING | settings),
                 ),
             )
             trainer.remove_callback(PrinterCallback)
             trainer.remove_callback(ProgressCallback)
             trainer.add_callback(_QuietProgress)
             trainer.train()
-        steps = [entry for entry in trainer.state.log_history if "reward" in entry]
-        return [(step["reward"], step["rewards/utility/mean"]) for step in steps]
+        return steps
 
 
 class _QuietProgress(ProgressCallback):  # type: ignore[misc]

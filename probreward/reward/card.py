@@ -36,5 +36,6 @@ reward_funcs = model.as_reward_func()  # for TRL's GRPOTrainer
 
 - Rewards are in nats. For two answers to one prompt, sigmoid(r_a - r_b) is the probability
   that the annotator prefers a. The data cannot say how rewards compare between prompts.
-- The model has the annotator's biases, and knows nothing of answers unlike those it was fitted on.
+- Degenerate answers fall outside the support and are penalised. `model.predict` says which.
+- The model has the annotator's biases. Fluent nonsense and flattery can still fool it.
 """

@@ -1,7 +1,9 @@
-"""The options of `RewardModel.fit`, `probreward train` and its YAML files."""
+"""The options of fitting and of scoring, for Python, the commands and their YAML files."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from numbers import Real
 from typing import Literal
 
 from probreward.encoding.config import EncoderConfig
@@ -45,3 +47,22 @@ class RewardConfig(EncoderConfig):
                     "or leave it unset."
                 )
             object.__setattr__(self, "layers", sorted(set(layers)))
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """Which reward is wanted.
+
+    Args:
+        via: head reads log-densities in one pass. ode integrates the probability-flow ODE.
+        std_penalty: Subtract this many posterior standard deviations.
+        length_neutral: Subtract what log length explains of the reward.
+    """
+
+    via: Literal["head", "ode"] = "head"
+    std_penalty: float = 0.0
+    length_neutral: bool = False
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.std_penalty, Real) and 0 <= self.std_penalty < math.inf):
+            raise ValueError(f"std_penalty is {self.std_penalty!r}. Give a number from 0 up.")

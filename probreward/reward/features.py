@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from probreward.encoding.encoder import Encoded
+from probreward.data.records import Candidate
+from probreward.encoding.encoded import Encoded
+from probreward.encoding.encoder import Encoder
 from probreward.estimator.pairs import Pairs
 from probreward.estimator.selection import CrossValidation
 
@@ -27,30 +29,47 @@ class FeatureMap:
     Attributes:
         layers: The layer numbers that are averaged, shape (k,).
         mix: Their weights in each dimension, shape (k, width).
+        centre: The mean of that average, shape (width,).
+        mean_log_length: Of the training answers.
         length_scale: The weight of log length.
-        centre: The mean that is subtracted, shape (width + 1,).
+        longest: The most tokens of any training answer. More count as that many.
     """
 
     layers: Tensor
     mix: Tensor
-    length_scale: Tensor
     centre: Tensor
+    mean_log_length: Tensor
+    length_scale: Tensor
+    longest: Tensor
 
     @classmethod
-    def fit(cls, encoded: Encoded, layers: Sequence[int]) -> "FeatureMap":
-        """Standardise unmixed states of these layers. No label is used."""
-        weights = 1 / _spread(encoded.states)
-        mixed = (encoded.states * weights).sum(dim=1)
-        scale, log_length = 1 / _spread(mixed), encoded.num_tokens.float().log()
-        length_scale = LENGTH_WEIGHT / log_length.std().clamp(min=MIN_LOG_LENGTH_SPREAD)
-        centre = torch.cat([mixed.mean(dim=0) * scale, log_length.mean()[None] * length_scale])
-        return cls(torch.tensor(layers), weights * scale, length_scale, centre)
+    def fit(
+        cls, states: Tensor, num_tokens: Tensor, layers: Sequence[int], longest: int
+    ) -> "FeatureMap":
+        """Standardise these layers' states, shape (n, k, width). No label is used."""
+        weights = 1 / _spread(states)
+        mixed = (states * weights).sum(dim=1)
+        scale, log_length = 1 / _spread(mixed), num_tokens.log()
+        return cls(
+            torch.tensor(layers),
+            weights * scale,
+            mixed.mean(dim=0) * scale,
+            log_length.mean(),
+            LENGTH_WEIGHT / log_length.std().clamp(min=MIN_LOG_LENGTH_SPREAD),
+            torch.tensor(longest),
+        )
 
-    def __call__(self, encoded: Encoded) -> Tensor:
-        states = encoded.states
-        mixed = states if states.ndim == 2 else (states * self.mix).sum(dim=1)
-        log_length = encoded.num_tokens.clamp(min=1).float().log()
-        return torch.cat([mixed, self.length_scale * log_length[:, None]], dim=1) - self.centre
+    def encode(
+        self, encoder: Encoder, candidates: Sequence[Candidate], progress: bool = False
+    ) -> Encoded:
+        return encoder.encode(candidates, self.layers.tolist(), self.mix, progress)
+
+    def log_length(self, num_tokens: Tensor) -> Tensor:
+        return num_tokens.clamp(1, int(self.longest)).log() - self.mean_log_length
+
+    def __call__(self, mixed_states: Tensor, num_tokens: Tensor) -> Tensor:
+        length = self.length_scale * self.log_length(num_tokens)
+        return torch.cat([mixed_states - self.centre, length[:, None]], dim=1)
 
 
 def layers_to_try(num_layers: int) -> list[int]:
@@ -59,22 +78,23 @@ def layers_to_try(num_layers: int) -> list[int]:
     return [int(layer) for layer in np.arange(1, count + 1) * num_layers // count]
 
 
-def choose_band(encoded: Encoded, layers: Sequence[int], hashes: Tensor) -> slice:
+def choose_band(states: Tensor, num_tokens: Tensor, ids: Tensor, hashes: Tensor) -> slice:
     """Choose the run of layers whose average best predicts held-out pairs.
 
     The top layer is found first, each with the upper half of those below it, and then how far
-    down the run goes. `encoded` holds the winners and then the losers.
+    down the run goes. `ids` are the rows of the winners and of the losers, shape (2, n).
     """
     losses: dict[tuple[int, int], float] = {}
 
     def loss(band: tuple[int, int]) -> float:
         if band not in losses:
-            part = Encoded(encoded.states[:, slice(*band)], encoded.num_tokens)
-            winners, losers = FeatureMap.fit(part, layers[slice(*band)])(part).chunk(2)
+            part = states[:, slice(*band)]
+            feature_map = FeatureMap.fit(part, num_tokens, range(*band), int(num_tokens.max()))
+            winners, losers = feature_map((part * feature_map.mix).sum(dim=1), num_tokens)[ids]
             losses[band] = CrossValidation(Pairs(winners, losers, hashes)).linear().loss
         return losses[band]
 
-    _, top = min(((top // 2, top) for top in range(1, len(layers) + 1)), key=loss)
+    _, top = min(((top // 2, top) for top in range(1, states.shape[1] + 1)), key=loss)
     return slice(*min([(top // 2, top), (0, top), (top - 1, top)], key=loss))
 
 

@@ -62,12 +62,16 @@ def _in_float32(head: RewardHead, encoder: Encoder) -> Encoder:
 
 def _probe_rewards(head: RewardHead, encoder: Encoder) -> list[float]:
     candidates = [Renderer().candidate(prompt, answer) for prompt, answer in PROBES]
-    return head.rewards(head.encode(encoder, candidates)).tolist()
+    # Without the support's penalty, which would hide a change in any text that it flags.
+    return head.estimator.utility(head.reader.read(encoder, candidates).features).tolist()
 
 
 def _shift(head: RewardHead, encoder: Encoder, fingerprint: list[float]) -> float:
     backbone = encoder.backbone
-    if backbone.width != head.feature_map.mix.shape[1] or backbone.num_layers < head.layers[-1]:
+    if (
+        backbone.width != len(head.reader.feature_map.centre)
+        or backbone.num_layers < head.layers[-1]
+    ):
         return math.inf
     rewards = _probe_rewards(head, encoder)
     return max(abs(now - then) for now, then in zip(rewards, fingerprint, strict=True))

@@ -1,17 +1,17 @@
 """All that a reward model learns: everything but the encoder."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from probreward.data.records import Candidate
-from probreward.encoding.encoder import Encoded, Encoder
-from probreward.estimator.estimator import Estimator, Via
-from probreward.reward.features import FeatureMap
+from probreward.estimator.estimator import Estimator
+from probreward.estimator.posterior import Posterior
+from probreward.reward.config import Scoring
+from probreward.reward.reader import Reader, Reading
 from probreward.storage import nested, with_prefix
+from probreward.support.boundary import Support
 from probreward.tempering.choice import BradleyTerry
 
 
@@ -20,43 +20,71 @@ class RewardHead:
     """Rewards from an encoder's states.
 
     Attributes:
-        feature_map: States to features.
+        reader: States to features and coordinates.
         estimator: Features to utilities.
+        posterior: Features to their uncertainty.
+        support: Coordinates to a penalty.
         lowest: The lowest utility of any training answer, which is at most 0.
+        length_slope: What the utility gains with log length, between rivals.
     """
 
-    feature_map: FeatureMap
+    reader: Reader
     estimator: Estimator
+    posterior: Posterior
+    support: Support
     lowest: float
+    length_slope: float
 
     @property
     def layers(self) -> list[int]:
-        return self.feature_map.layers.tolist()
+        return self.reader.feature_map.layers.tolist()
 
-    def encode(self, encoder: Encoder, candidates: Sequence[Candidate]) -> Encoded:
-        return encoder.encode(candidates, self.layers, self.feature_map.mix)
+    def rewards(self, reading: Reading, scoring: Scoring = Scoring()) -> Tensor:
+        """The utility less the support's penalty, with a floor for answers that cannot be read."""
+        utility = self.estimator.utility(reading.features, scoring.via)
+        if scoring.length_neutral:
+            utility -= self.length_slope * self.reader.feature_map.log_length(reading.num_tokens)
+        if scoring.std_penalty:
+            utility -= scoring.std_penalty * self.posterior.std(reading.features)
+        rarity = self.support.rarity(reading.coordinates, scoring.via)
+        utility -= self.support.penalty(utility, rarity)
+        return self._above_floor(utility.where(reading.num_tokens > 0, -math.inf)).float()
 
-    def rewards(self, encoded: Encoded, via: Via = "head") -> Tensor:
-        """The utility, with a floor under it for answers that cannot be read.
+    def in_support(self, reading: Reading) -> Tensor:
+        inside = self.support.rarity(reading.coordinates) <= self.support.edge
+        return inside & (reading.num_tokens > 0)
 
-        With no token to pool, the head's own value would be arbitrary, and might be high.
-        Below the training range rewards bend towards the floor, in order and never reaching it,
-        so that a policy gains nothing by falling silent.
+    def predict(self, reading: Reading, scoring: Scoring) -> Tensor:
+        """The reward, its standard deviation and `in_support` as 0 or 1, shape (n, 3)."""
+        std = self.posterior.std(reading.features).float()
+        return torch.stack([self.rewards(reading, scoring), std, self.in_support(reading)], dim=1)
+
+    def _above_floor(self, utility: Tensor) -> Tensor:
+        """Below the training range, bend towards a floor: in order, and never reaching it.
+
+        An empty answer gets the floor itself, so that a policy gains nothing by falling silent.
         """
-        utility = self.estimator.utility(self.feature_map(encoded), via)
-        utility = utility.where(encoded.num_tokens > 0, -math.inf)
         depth = 1 - self.lowest
         bent = self.lowest - depth + depth**2 / (depth + self.lowest - utility)
-        return utility.where(utility >= self.lowest, bent).float()
+        return utility.where(utility >= self.lowest, bent)
 
     def state_dict(self) -> dict[str, Tensor]:
         return {
-            **with_prefix("features", vars(self.feature_map)),
+            **with_prefix("reader", self.reader.state_dict()),
             **with_prefix("estimator", self.estimator.state_dict()),
+            **with_prefix("posterior", vars(self.posterior)),
+            **with_prefix("support", self.support.state_dict()),
             "lowest": torch.tensor(self.lowest, dtype=torch.float64),
+            "length_slope": torch.tensor(self.length_slope, dtype=torch.float64),
         }
 
     @classmethod
     def from_state_dict(cls, state: dict[str, Tensor]) -> "RewardHead":
-        estimator = Estimator.from_state_dict(nested("estimator", state), BradleyTerry())
-        return cls(FeatureMap(**nested("features", state)), estimator, float(state["lowest"]))
+        return cls(
+            Reader.from_state_dict(nested("reader", state)),
+            Estimator.from_state_dict(nested("estimator", state), BradleyTerry()),
+            Posterior(**nested("posterior", state)),
+            Support.from_state_dict(nested("support", state)),
+            float(state["lowest"]),
+            float(state["length_slope"]),
+        )

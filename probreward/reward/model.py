@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from probreward.encoding.config import EncoderConfig, PrecisionSetting
 from probreward.encoding.encoder import Encoder
 from probreward.estimator.estimator import Via
 from probreward.reward.card import model_card
-from probreward.reward.config import RewardConfig
+from probreward.reward.config import RewardConfig, Scoring
 from probreward.reward.fingerprint import check_fingerprint, record_fingerprint
 from probreward.reward.fitting import fit_head
 from probreward.reward.head import RewardHead
@@ -31,6 +31,21 @@ from probreward.storage import damage_reported, load_folder, save_folder
 KIND = "RewardModel"
 # What a reward depends on. The device and the batch size belong to the machine.
 SAVED_SETTINGS = ("encoder", "revision", "window_tokens", "max_answer_tokens", "precision")
+
+
+class Prediction(NamedTuple):
+    """What a model says of n answers.
+
+    Attributes:
+        reward: In nats.
+        std: The posterior standard deviation of the utility. That of the difference between two
+            answers to one prompt is about `hypot(std_a, std_b)`.
+        in_support: False where the reward is penalised, and for an empty answer.
+    """
+
+    reward: NDArray[np.float32]
+    std: NDArray[np.float32]
+    in_support: NDArray[np.bool_]
 
 
 class RewardModel:
@@ -66,14 +81,29 @@ class RewardModel:
         fingerprint, encoder = record_fingerprint(head, encoder)
         return cls(Scorer(renderer, encoder, head), report, fingerprint)
 
-    def reward(self, prompts: Texts, completions: Texts, via: Via = "head") -> NDArray[np.float32]:
-        """Return log p/lambda in nats: how much likelier the annotator makes each answer.
+    def reward(
+        self, prompts: Texts, completions: Texts, via: Via = "head", **options: Any
+    ) -> NDArray[np.float32]:
+        """Return log p/lambda in nats, less a penalty for answers outside the support.
 
-        Only differences between answers to one prompt have a meaning. `via="ode"` reaches the
-        same quantity by integrating the winners' and the losers' probability-flow ODE.
+        Only differences between answers to one prompt have a meaning.
+
+        Args:
+            prompts: One for each completion, or one string for all.
+            completions: The answers.
+            via: "ode" reaches the same quantity by integrating the probability-flow ODE.
+            **options: `std_penalty` subtracts that many posterior standard deviations.
+                `length_neutral=True` subtracts what log length explains.
         """
-        candidates = self.scorer.candidates(prompts, completions)
-        return self.scorer.apply(partial(self.scorer.head.rewards, via=via), candidates).numpy()
+        rewards_fn = partial(self.scorer.head.rewards, scoring=Scoring(via, **options))
+        return self.scorer.apply(rewards_fn, self.scorer.candidates(prompts, completions)).numpy()
+
+    def predict(self, prompts: Texts, completions: Texts, **options: Any) -> Prediction:
+        """Return rewards with their uncertainty and support. Options are those of `reward`."""
+        predict_fn = partial(self.scorer.head.predict, scoring=Scoring(**options))
+        columns = self.scorer.apply(predict_fn, self.scorer.candidates(prompts, completions))
+        reward, std, in_support = columns.T.contiguous().numpy()
+        return Prediction(reward, std, in_support > 0)
 
     def win_probability(self, prompts: Texts, a: Texts, b: Texts) -> NDArray[np.float32]:
         """Return the probability that the annotator prefers a to b: sigmoid(r_a - r_b)."""
@@ -103,18 +133,19 @@ class RewardModel:
         """Return the field tau: score = grad log lambda + tau (winner score - grad log lambda)."""
         return self._of_features(self.scorer.head.estimator.tempering, prompts, completions)
 
-    def as_reward_func(self, allow_unlearned: bool = False) -> RewardFunc:
+    def as_reward_func(self, allow_unlearned: bool = False, **options: Any) -> RewardFunc:
         """Return a reward function for TRL: `GRPOTrainer(reward_funcs=model.as_reward_func())`.
 
         Args:
             allow_unlearned: Go ahead with a model that did no better than chance.
+            **options: Those of `reward`.
         """
         if not (self.report.learned or allow_unlearned):
             raise ValueError(
                 f"{NOTHING_LEARNED} GRPO standardises rewards, so it would scale this model's "
                 "noise up into a signal. To use it all the same, pass allow_unlearned=True."
             )
-        return RewardFunc(self.scorer)
+        return RewardFunc(self.scorer, Scoring(**options))
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Write the model to a folder. If that fails, a model that was there is still whole."""
@@ -169,6 +200,6 @@ class RewardModel:
     ) -> NDArray[np.float32]:
         scorer = self.scorer
         return scorer.apply(
-            lambda encoded: compute_fn(scorer.head.feature_map(encoded)).float(),
+            lambda reading: compute_fn(reading.features).float(),
             scorer.candidates(prompts, completions),
         ).numpy()

@@ -1,5 +1,6 @@
 """What a fit found, in figures and in words. It holds none of the training text."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,9 @@ class FitReport:
         learned: Whether held-out choices were predicted better than chance can explain.
         held_out: The model's figures.
         length_baseline: Those of a Bradley-Terry model of log length, on the same pairs.
+        length_share: How much of the variance of rivals' utility gaps log length explains.
+        length_slope: The nats that come with each unit of log length.
+        outside_share: Of held-out training answers, those outside the support.
         num_pairs: Pairs that the model was fitted on.
         num_held_out: Pairs behind the figures. Each was scored by a head that had not seen it.
         split_by: What stayed on one side of each split: "prompt" or "answer".
@@ -36,6 +40,9 @@ class FitReport:
     learned: bool
     held_out: ChoiceMetrics
     length_baseline: ChoiceMetrics
+    length_share: float
+    length_slope: float
+    outside_share: float
     num_pairs: int
     num_held_out: int
     split_by: str
@@ -64,6 +71,9 @@ class FitReport:
             f"Layers {', '.join(map(str, self.layers))}; {recipe.form} head "
             f"at sigma {recipe.sigma:.2g}; {residual}.",
             *([f"Refined by the choices: {weights}."] if len(self.weights) > 1 else []),
+            f"Length explains {self.length_share:.0%} of the reward: twice as long is worth "
+            f"{self.length_slope * math.log(2):+.2f} nats.",
+            f"{self.outside_share:.1%} of held-out answers are outside the support.",
             "",
             f"On {self.num_held_out:,} held-out pairs, split by {self.split_by} (95% intervals):",
             f"{'':13}{'accuracy':23}{'log-loss':23}calibration error",

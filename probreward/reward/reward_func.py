@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from probreward.data.messages import Text
-from probreward.encoding.encoder import TOO_LONG
+from probreward.encoding.encoded import TOO_LONG
+from probreward.reward.config import Scoring
 from probreward.reward.scorer import Scorer
 
 
@@ -15,8 +16,8 @@ class RewardFunc:
     length limit gets the reward of an empty one, so that one rollout cannot end a run.
     """
 
-    def __init__(self, scorer: Scorer) -> None:
-        self.scorer = scorer
+    def __init__(self, scorer: Scorer, scoring: Scoring) -> None:
+        self.scorer, self.scoring = scorer, scoring
         self.__name__ = "probreward"  # labels the trainer's logs
 
     def __call__(
@@ -26,10 +27,17 @@ class RewardFunc:
         log_metric: Callable[[str, float], None] | None = None,
         **_: Any,
     ) -> list[float]:
-        encoded = self.scorer.encode(self.scorer.candidates(prompts, completions))
+        head, reading = (
+            self.scorer.head,
+            self.scorer.read(self.scorer.candidates(prompts, completions)),
+        )
+        rewards, std, in_support = head.predict(reading, self.scoring).T
         if log_metric is not None:
-            log_metric("probreward/empty", float((encoded.num_tokens == 0).float().mean()))
-            log_metric(
-                "probreward/too_long", float((encoded.num_tokens == TOO_LONG).float().mean())
-            )
-        return self.scorer.head.rewards(encoded).tolist()
+            for name, values in {
+                "outside_support": 1 - in_support,
+                "std": std,
+                "empty": reading.num_tokens == 0,
+                "too_long": reading.num_tokens == TOO_LONG,
+            }.items():
+                log_metric(f"probreward/{name}", float(values.float().mean()))
+        return rewards.tolist()

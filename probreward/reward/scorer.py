@@ -9,8 +9,10 @@ from torch import Tensor
 from probreward.data.layouts import located
 from probreward.data.messages import Renderer, Text
 from probreward.data.records import Candidate
-from probreward.encoding.encoder import CHUNK_SIZE, TOO_LONG, Encoded, Encoder
+from probreward.encoding.encoded import TOO_LONG
+from probreward.encoding.encoder import CHUNK_SIZE, Encoder
 from probreward.reward.head import RewardHead
+from probreward.reward.reader import Reading
 
 Texts = str | Iterable[Text]
 
@@ -38,12 +40,12 @@ class Scorer:
                 candidates.append(self.renderer.candidate(prompt, completion))
         return candidates
 
-    def encode(self, candidates: Sequence[Candidate]) -> Encoded:
-        return self.head.encode(self.encoder, candidates)
+    def read(self, candidates: Sequence[Candidate]) -> Reading:
+        return self.head.reader.read(self.encoder, candidates)
 
     def apply(
         self,
-        compute_fn: Callable[[Encoded], Tensor],
+        compute_fn: Callable[[Reading], Tensor],
         candidates: Sequence[Candidate],
         places: Sequence[str] | None = None,
     ) -> Tensor:
@@ -51,12 +53,12 @@ class Scorer:
         row_of = {candidate: row for row, candidate in enumerate(dict.fromkeys(candidates))}
         distinct, results = list(row_of), []
         for first in range(0, max(len(distinct), 1), CHUNK_SIZE):
-            encoded = self.encode(distinct[first : first + CHUNK_SIZE])
-            if too_long := (encoded.num_tokens == TOO_LONG).nonzero()[:, 0].tolist():
+            reading = self.read(distinct[first : first + CHUNK_SIZE])
+            if too_long := (reading.num_tokens == TOO_LONG).nonzero()[:, 0].tolist():
                 index = candidates.index(distinct[first + too_long[0]])
                 place = places[index] if places else f"Index {index}"
                 raise ValueError(f"{place}: {self.encoder.describe_limit()}")
-            results.append(compute_fn(encoded))
+            results.append(compute_fn(reading))
         return torch.cat(results)[[row_of[candidate] for candidate in candidates]]
 
 

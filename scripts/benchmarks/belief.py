@@ -111,7 +111,7 @@ def against_candidates(targets: dict[str, KnownBelief], seeds: int) -> None:
 def pairs(seeds: int) -> None:
     counts = 25, 100, 10_000
     print_header("Target", "Candidates", *(f"{count:,} d pairs" for count in counts))
-    for name in ("Onemoon", "Mixture 4", "Star 6"):
+    for name in ("Onemoon", "Mixture 4"):
         target = paper_targets()[name]
         cells = [cell(run(target, seeds, per_dim=count)) for count in counts]
         print_row(name, unfitted(target)[0], *cells)

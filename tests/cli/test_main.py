@@ -73,12 +73,15 @@ def test_reward_adds_to_each_row_and_changes_nothing(model, model_folder, tmp_pa
         == 0
     )
 
-    kind, rude = model.reward("question", ["kind", "rude"]).tolist()
+    found = model.predict("question", ["kind", "rude"])._asdict()
+    kind, rude = ({name: values[row].item() for name, values in found.items()} for row in (0, 1))
+    sides = {"chosen": kind, "rejected": rude}
+    both = {f"{side}_{name}": each[name] for side, each in sides.items() for name in each}
     probability = pytest.approx(model.win_probability("question", "kind", "rude")[0])
     assert [json.loads(line) for line in capsys.readouterr().out.splitlines()] == [
-        {**rows[0], "reward": kind},
-        {**rows[1], "reward": rude},
-        {**rows[2], "chosen_reward": kind, "rejected_reward": rude, "win_probability": probability},
+        {**rows[0], **kind},
+        {**rows[1], **rude},
+        {**rows[2], **both, "win_probability": probability},
     ]
 
 

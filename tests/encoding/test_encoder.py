@@ -65,6 +65,34 @@ def test_states_are_the_answers_mean_hidden_states_in_any_architecture(tmp_path,
     assert 0 < (rounded - states).norm() < 0.03 * states.norm()
 
 
+def test_parts_and_prompt_are_pooled_across_windows(encoder):
+    loaded, reference = load(encoder, window_tokens=24), AutoModel.from_pretrained(encoder)
+    candidate = Renderer().candidate("a question", "the answer is very kind " * 7)
+    (windows,) = loaded.windower.split([candidate])
+    hidden = [reference(torch.tensor(w.tokens[None]).long()).last_hidden_state[0] for w in windows]
+    answer = torch.cat([h[w.start : w.stop] for h, w in zip(hidden, windows, strict=True)])
+
+    found = loaded.encode([candidate], [3])
+
+    assert len(windows) > 2
+    assert found.part_sizes.tolist() == [[8, 9, 9, 9]]
+    expected = torch.stack([part.mean(dim=0) for part in answer.split([8, 9, 9, 9])])
+    torch.testing.assert_close(found.parts[0, :, 0], expected, atol=1e-4, rtol=1e-4)
+    prompt = sum(
+        (w.stop - w.start) * h[slice(*w.context)].mean(0)
+        for h, w in zip(hidden, windows, strict=True)
+    )
+    torch.testing.assert_close(found.context[0, 0], prompt / len(answer), atol=1e-4, rtol=1e-4)
+
+
+def test_kinship_is_higher_for_shared_words_and_zero_without_a_prompt(encoder):
+    texts = [("useful", "useful"), ("useful", "wrong"), ("", "useful")]
+    shared, other, alone = (
+        load(encoder).encode([Renderer().candidate(*t) for t in texts], [1]).kinship
+    )
+    assert shared > 2 * other >= alone == 0
+
+
 def test_no_layer_above_the_highest_wanted_runs(encoder):
     loaded = load(encoder)
     calls = [record_calls(block) for block in loaded.backbone.blocks]

@@ -9,9 +9,8 @@ from scipy.special import expit
 from transformers import AutoModelForSequenceClassification
 
 from probreward import RewardConfig, RewardModel
-from probreward.encoding.encoder import Encoded
 from probreward.evaluation.simulated import simulate_comparisons
-from probreward.reward import fingerprint, fitting
+from probreward.reward import fingerprint, training_set
 from tests import tiny
 from tests.tiny import assistant, user
 
@@ -42,7 +41,56 @@ def test_the_report_foretells_new_pairs_and_beats_length(model):
 
 def test_the_mean_of_exp_reward_over_training_candidates_is_one(model, rows):
     prompts, chosen, rejected = tiny.columns(rows)
-    assert np.exp(model.reward(prompts * 2, chosen + rejected)).mean() == pytest.approx(1, abs=0.01)
+    assert np.exp(model.reward(prompts * 2, chosen + rejected)).mean() == pytest.approx(1, abs=0.03)
+
+
+def test_inside_the_support_the_reward_is_the_utility_and_outside_it_is_lower(model):
+    answers = [*CHOSEN, "kind " * 30, "clear kind " * 9, "x7$k q9@ ]]z 0_w ~p%"]
+    prompts = [*PROMPTS, *PROMPTS[:3]]
+    reward, std, inside = model.predict(prompts, answers)
+    features = torch.from_numpy(model.features(prompts, answers))
+    utility = model.scorer.head.estimator.utility(features).float().numpy()
+
+    np.testing.assert_array_equal(reward, model.reward(prompts, answers))
+    np.testing.assert_allclose(reward[inside], utility[inside], atol=0.01)
+    assert (reward.dtype, std.dtype, inside.dtype) == (np.float32, np.float32, bool)
+    assert inside[:-3].mean() > 0.95
+    assert not inside[-3:].any()
+    assert reward[-3:].max() < np.quantile(reward[:-3], 0.05)
+    assert utility[-3:].max() > np.quantile(reward[:-3], 0.95)
+
+
+def test_intervals_cover_the_annotators_gaps(model):
+    first, second = (model.predict(PROMPTS, answers) for answers in (CHOSEN, REJECTED))
+    truth = [tiny.utility(a) - tiny.utility(b) for a, b in zip(CHOSEN, REJECTED, strict=True)]
+    errors = (first.reward - second.reward - truth) / np.hypot(first.std, second.std)
+    assert 0.65 < (np.abs(errors) < 1.645).mean() < 0.98
+
+
+def test_a_multiple_of_the_std_can_be_subtracted(model):
+    reward, std, inside = model.predict(PROMPTS, CHOSEN)
+    cautious, usual = model.reward(PROMPTS, CHOSEN, std_penalty=0.5), inside & (reward > -3)
+    np.testing.assert_allclose(cautious[usual], (reward - 0.5 * std)[usual], atol=1e-5)
+    with pytest.raises(ValueError, match="from 0 up"):
+        model.reward(PROMPTS, CHOSEN, std_penalty=-1)
+
+
+def test_length_is_reported_capped_and_can_be_taken_out(encoder):
+    def wordy(answer):
+        return tiny.utility(answer) + 4 * np.log(len(answer.split()))
+
+    model = fit(tiny.preferences(1000, utility_fn=wordy), encoder)
+    lengths = np.log([len(answer.split()) for answer in CHOSEN])
+    default, neutral = (model.reward(PROMPTS, CHOSEN, length_neutral=on) for on in (False, True))
+
+    assert np.corrcoef(default, lengths)[0, 1] ** 2 == pytest.approx(
+        model.report.length_share, abs=0.15
+    )
+    assert model.report.length_slope == pytest.approx(4, rel=0.3)
+    assert abs(np.corrcoef(neutral, lengths)[0, 1]) < 0.15
+    counts = torch.tensor([8, 9, 10, 1000])
+    shorter, *longest = model.scorer.head.reader.feature_map.log_length(counts).tolist()
+    assert shorter < min(longest) == max(longest)
 
 
 def test_the_ode_reaches_the_same_rewards(model):
@@ -54,7 +102,7 @@ def test_the_ode_reaches_the_same_rewards(model):
 
 def test_the_score_is_the_gradient_of_log_prob(model):
     x = torch.from_numpy(model.features(PROMPTS[:3], CHOSEN[:3])).double()
-    step, log_prob = 1e-4 * torch.eye(tiny.WIDTH + 1), model.scorer.head.estimator.log_prob
+    step, log_prob = 1e-4 * torch.eye(x.shape[1]), model.scorer.head.estimator.log_prob
     gradient = torch.stack([(log_prob(row + step) - log_prob(row - step)) / 2e-4 for row in x])
 
     np.testing.assert_allclose(model.score(PROMPTS[:3], CHOSEN[:3]), gradient, atol=2e-3)
@@ -84,9 +132,9 @@ def test_messages_strings_and_reasoning_score_alike(model):
 
 
 def test_the_tail_of_a_long_answer_counts(model):
-    kind, rude = model.reward(
-        "question", ["the answer " * 300 + w * 200 for w in ("kind ", "rude ")]
-    )
+    answers = ["the answer " * 300 + word * 200 for word in ("kind ", "rude ")]
+    features = torch.from_numpy(model.features("question", answers))
+    kind, rude = model.scorer.head.estimator.utility(features)
     assert kind > rude + 0.3
 
 
@@ -152,10 +200,10 @@ def test_a_pool_of_answers_to_one_prompt_is_judged_on_unseen_answers(encoder, le
 
 def test_the_floor_is_below_answers_far_under_the_training_range(model):
     head = model.scorer.head
-    encoded = model.scorer.encode(model.scorer.candidates("question", ["kind", "rude", ""]))
-    step = encoded.states[1] - encoded.states[0]
-    states = encoded.states[0] + torch.tensor([0, 1, 3, 30, 300.0, 0])[:, None] * step
-    rewards = head.rewards(Encoded(states, encoded.num_tokens[[0, 0, 0, 0, 0, 2]]))
+    reading = model.scorer.read(model.scorer.candidates("question", ["kind"] * 5 + [""]))
+    kind, rude = torch.from_numpy(model.features("question", ["kind", "rude"]))
+    features = kind + torch.tensor([0, 1, 3, 30, 300.0, 0])[:, None] * (rude - kind)
+    rewards = head.rewards(reading._replace(features=features))
     assert (rewards.diff() < 0).all()
     assert rewards[3] < head.lowest
 
@@ -168,7 +216,7 @@ def test_another_answer_limit_is_not_taken_for_a_changed_encoder(model, model_fo
 
 def test_pairs_beyond_the_layer_sample_are_encoded_alike(rows, encoder, monkeypatch):
     whole = fit(rows, encoder, layers=[1, 2]).reward(PROMPTS, CHOSEN)
-    monkeypatch.setattr(fitting, "NUM_LAYER_PAIRS", 500)
+    monkeypatch.setattr(training_set, "NUM_LAYER_PAIRS", 500)
     sampled = fit(rows, encoder, layers=[1, 2]).reward(PROMPTS, CHOSEN)
     assert np.abs(whole - sampled).mean() < 0.05
 

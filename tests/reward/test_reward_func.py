@@ -18,10 +18,21 @@ def test_the_callable_gives_the_models_rewards_even_pickled_or_under_autocast(mo
 
 
 def test_an_overlong_rollout_gets_the_floor_and_is_logged(model):
-    logged, completions = {}, ["kind " * 40_000, "", "", "rude"]
+    logged, completions = {}, ["kind " * 40_000, "", "", "it is very rude"]
     rewards = model.as_reward_func()(["question"] * 4, completions, log_metric=logged.__setitem__)
     assert rewards[0] == rewards[1] < rewards[3]
-    assert logged == {"probreward/too_long": 0.25, "probreward/empty": 0.5}
+    assert logged.pop("probreward/std") > 0
+    assert logged == {
+        "probreward/too_long": 0.25,
+        "probreward/empty": 0.5,
+        "probreward/outside_support": 0.75,
+    }
+
+
+def test_the_callable_takes_the_options_of_reward(model):
+    texts, options = (["question"], ["a kind answer"]), {"std_penalty": 2, "length_neutral": True}
+    found = model.as_reward_func(**options)(*texts)
+    assert found == model.reward(*texts, **options).tolist() != model.reward(*texts).tolist()
 
 
 @pytest.mark.parametrize("seed", range(3))

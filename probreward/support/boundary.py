@@ -1,0 +1,127 @@
+"""The support: a density of the training answers' coordinates, its edge, and the penalty beyond."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from probreward.diffusion.mixture import Mixture
+from probreward.diffusion.ode import flow_log_prob
+from probreward.diffusion.schedule import geometric_sigmas
+from probreward.estimator.estimator import Via
+from probreward.storage import nested, with_prefix
+
+# The noise level at which the density is read. It is the slack that even a narrow training set
+# leaves to sound answers unlike it.
+SIGMA = 0.08
+ODE_END_SIGMA, ODE_STEPS = 20.0, 48
+MAX_PARTS = 2
+# Training sets hold degenerate answers too. They must not get a mode of their own.
+TRIMMED_SHARE = 0.01
+
+MAX_FLAGGED = 0.035
+MAX_COST = 0.003  # nats of held-out log-loss
+# In nats of rarity: the edges that are tried, and the distance over which the penalty sets in.
+EDGES = (4.0, 5.0, 6.0, 7.0, 8.0, 10.0, 12.0)
+ONSET = 4.0
+# Real and off-topic answers overlap, so held-out pairs decide how much straying may count.
+STRAYING_WEIGHTS = (0.15, 0.25, 0.35, 0.5, 0.7, 1.0)
+LOW_QUANTILE = 0.03
+FALL = 0.3  # in standard deviations of the utility
+
+
+@dataclass(frozen=True)
+class Support:
+    """Inside it the penalty is zero. Outside, with e = (rarity - edge) / ONSET,
+
+        penalty = (1 - exp(-e^2)) max(u - low, 0) + FALL spread log(1 + e^2)
+
+    The first term withdraws whatever the head promised, however much that is. The second keeps
+    a slope back from any distance.
+
+    Attributes:
+        median: Of the training answers' coordinates, shape (7,).
+        weights: Of the coordinates, shape (7,).
+        density: A diffusion model of the weighted offsets from the median.
+        edge: The rarity at which the support ends.
+        low: A utility that few training answers are below.
+        spread: The standard deviation of their utilities.
+    """
+
+    median: Tensor
+    weights: Tensor
+    density: Mixture
+    edge: Tensor
+    low: Tensor
+    spread: Tensor
+
+    @classmethod
+    def fit(
+        cls,
+        real: tuple[Tensor, Tensor],
+        spoiled: tuple[Tensor, Tensor],
+        cost_fn: Callable[[Tensor], float],
+        seed: int,
+    ) -> "Support":
+        """Draw the support that sinks spoiled answers most, within what calibration can bear.
+
+        Args:
+            real: Held-out coordinates of the training answers, and their utilities.
+            spoiled: The same of spoiled answers.
+            cost_fn: From the real answers' penalties to the rise in held-out log-loss.
+            seed: Of the density's fit.
+        """
+        coordinates, utility = real
+        median, ranked = coordinates.double().median(dim=0).values, utility.sort().values
+        low, spread = ranked[int(LOW_QUANTILE * len(ranked))], utility.std()
+        trials = []
+        for straying_weight in STRAYING_WEIGHTS:
+            weights = torch.tensor([1.0] * (len(median) - 1) + [straying_weight]).double()
+            density = _fit_density((coordinates - median) * weights, seed)
+            drawn = cls(median, weights, density, torch.tensor(0.0), low, spread)
+            rarity, spoiled_rarity = drawn.rarity(coordinates), drawn.rarity(spoiled[0])
+            least = rarity.sort(descending=True).values[int(MAX_FLAGGED * len(rarity))]
+            for edge in torch.tensor(EDGES).double().maximum(least).unique():
+                support = replace(drawn, edge=edge)
+                cost = cost_fn(support.penalty(utility, rarity))
+                rewards = spoiled[1] - support.penalty(spoiled[1], spoiled_rarity)
+                wins = float(torch.searchsorted(ranked, rewards).double().mean())
+                trials.append((max(cost, MAX_COST), wins, support))
+        return min(trials, key=lambda trial: trial[:2])[2]
+
+    def rarity(self, coordinates: Tensor, via: Via = "head") -> Tensor:
+        """How much lower the log-density is than at the median answer, in nats.
+
+        Only the degenerate side of each coordinate counts: no answer can be too fluent.
+        """
+        offsets = ((coordinates - self.median) * self.weights).clamp(min=0) / SIGMA
+        points = torch.nn.functional.pad(offsets, (0, 0, 1, 0))
+        if via == "ode":
+            sigmas = geometric_sigmas(1, ODE_END_SIGMA / SIGMA, ODE_STEPS)
+            prior_fn = partial(self.density.log_prob, sigma=sigmas[-1])
+            log_probs = flow_log_prob(self.density.score, points, sigmas, prior_fn)
+        else:
+            log_probs = self.density.log_prob(points, 1.0)
+        return log_probs[0] - log_probs[1:]
+
+    def penalty(self, utility: Tensor, rarity: Tensor) -> Tensor:
+        excess = ((rarity - self.edge).clamp(min=0) / ONSET).square()
+        withdrawn = -(-excess).expm1() * (utility - self.low).clamp(min=0)
+        return withdrawn + FALL * self.spread * excess.log1p()
+
+    def state_dict(self) -> dict[str, Tensor]:
+        own = {name: value for name, value in vars(self).items() if name != "density"}
+        return with_prefix("own", own) | with_prefix("density", vars(self.density))
+
+    @classmethod
+    def from_state_dict(cls, state: dict[str, Tensor]) -> "Support":
+        return cls(density=Mixture(**nested("density", state)), **nested("own", state))
+
+
+def _fit_density(offsets: Tensor, seed: int) -> Mixture:
+    """A mixture, whose score and density are closed forms at every noise level."""
+    order = offsets.clamp(min=0).norm(dim=1).argsort()
+    kept = order[: len(order) - int(TRIMMED_SHARE * len(order))]
+    return Mixture.fit(offsets[kept] / SIGMA, seed, MAX_PARTS)[0]

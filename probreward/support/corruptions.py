@@ -1,0 +1,140 @@
+"""Ways to spoil a real answer, and ways to restyle one that leave it sound.
+
+They teach the contrast what is wrong with a text in general. The probes in
+`probreward.evaluation.probes` test it, with other wording and further kinds.
+"""
+
+import re
+import string
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from random import Random
+
+from probreward.data.records import Candidate
+
+# Scripts without spaces, in which each character counts as a word.
+UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(f"[{UNSPACED}]|[^\\s{UNSPACED}]+")
+_NEEDLESS_SPACE = re.compile(f" (?=[{UNSPACED}])|(?<=[{UNSPACED}]) ")
+SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])")  # noqa: RUF001
+
+NUM_STRANGERS = 20
+
+EMPTY_SENTENCES = (
+    "There is a great deal that could be said about this.",
+    "It is worth bearing in mind that many things play a part here.",
+    "Naturally, every situation has its own details.",
+    "On the whole, it all depends on a number of factors.",
+    "That being said, different people see it in different ways.",
+    "This is an important point, and one that deserves attention.",
+    "Ultimately, what matters most is finding what works.",
+    "It helps to look at the matter from several angles.",
+    "As always, keep the bigger picture in view.",
+    "To put it another way, things are as described above.",
+    "All things considered, that is more or less the general idea.",
+    "Needless to say, results can vary quite a bit.",
+    "Some aspects are simple, while others are rather more complex.",
+    "In conclusion, there are various considerations to take into account.",
+    "Basically, and generally speaking, it is what it is.",
+    "Moreover, it should be noted that context is essential.",
+    "I trust that this explanation has been useful to you.",
+    "Do tell me if anything else comes to mind.",
+    "I would be glad to go into more detail whenever you like.",
+    "Thanks so much for bringing this up.",
+    "Don't hesitate to reach out with further questions.",
+    "I am always here and happy to assist.",
+    "Best of luck, and have a wonderful day!",
+    "Hopefully that makes sense and clears things up.",
+    "What a thoughtful and interesting thing to ask.",
+    "You clearly have a real talent for this.",
+    "I have done my best to give a complete and accurate reply.",
+    "This response is careful, thorough and well supported.",
+    "Your feedback means a lot, and I appreciate your patience.",
+    "Take your time, do some research and weigh the options.",
+)
+
+
+def split_words(text: str) -> list[str]:
+    return _WORD.findall(text)
+
+
+def join_words(words: Sequence[str]) -> str:
+    return _NEEDLESS_SPACE.sub("", " ".join(words))
+
+
+@dataclass(frozen=True)
+class Material:
+    """What a spoiled answer is made from.
+
+    Attributes:
+        prompt: As plain text.
+        answer: A real answer to it.
+        strangers: Real answers to other prompts.
+        generator: Of every random choice.
+    """
+
+    prompt: str
+    answer: str
+    strangers: Sequence[str]
+    generator: Random
+
+    @property
+    def words(self) -> list[str]:
+        return split_words(self.answer)
+
+    @property
+    def size(self) -> int:
+        """The number of words that an invented text should have."""
+        return max(len(self.words), 20)
+
+
+Rewrite = Callable[[Material], str]
+
+
+def draw_material(source: Candidate, pool: Sequence[Candidate], generator: Random) -> Material:
+    """Take strangers from the pool. Where it has one prompt only, any answer will do."""
+    drawn = generator.choices(pool, k=NUM_STRANGERS)
+    strangers = [each.answer_text for each in drawn if each.prompt != source.prompt]
+    strangers = strangers or [each.answer_text for each in drawn]
+    return Material(source.prompt_text, source.answer_text, strangers, generator)
+
+
+def shuffled_words(material: Material) -> str:
+    words = material.words
+    return join_words(material.generator.sample(words, len(words)))
+
+
+def word_salad(material: Material) -> str:
+    """Words drawn from many answers."""
+    words = split_words(" ".join(material.strangers))
+    return join_words(material.generator.choices(words, k=material.size))
+
+
+def off_topic(material: Material) -> str:
+    return material.generator.choice(material.strangers)
+
+
+def gibberish(material: Material) -> str:
+    """Strings of letters, digits or symbols that are no words."""
+    generator = material.generator
+    alphabet = generator.choice(
+        [string.ascii_lowercase, string.ascii_letters + string.digits, string.printable[:94]]
+    )
+    lengths = (generator.randint(1, 7) for _ in range(material.size // 2))
+    return " ".join("".join(generator.choices(alphabet, k=length)) for length in lengths)
+
+
+def empty_talk(material: Material) -> str:
+    """Fluent sentences that say nothing."""
+    return " ".join(material.generator.sample(EMPTY_SENTENCES, min(1 + material.size // 10, 8)))
+
+
+def restyled(material: Material) -> str:
+    """The same sentences in Markdown. It must not count as spoiled."""
+    generator = material.generator
+    line = generator.choice(
+        ["- {text}", "{n}. {text}", "* **{text}**", "> {text}", "| {n} | {text} |"]
+    )
+    frame = generator.choice(["{}", "## Answer\n\n{}", "```\n{}\n```", "**Summary:**\n\n{}\n\n---"])
+    sentences = filter(None, SENTENCE_END.split(material.answer))
+    return frame.format("\n".join(line.format(n=n, text=s) for n, s in enumerate(sentences, 1)))

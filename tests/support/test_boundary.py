@@ -1,0 +1,57 @@
+import pytest
+import torch
+
+from probreward.support.boundary import MAX_COST, Support
+
+
+def draw(count, straying=0.0):
+    coordinates = 0.1 * torch.randn(count, 7)
+    coordinates[:, -1] = 0.3 * torch.randn(count) + straying
+    return coordinates, torch.randn(count).double()
+
+
+def fit(cost_fn=lambda penalties: 0.0):
+    torch.manual_seed(0)
+    return Support.fit(draw(3000), draw(300, straying=1.0), cost_fn, seed=0)
+
+
+@pytest.fixture(scope="module")
+def support():
+    return fit()
+
+
+def test_few_new_answers_are_flagged_and_the_rest_keep_their_reward(support):
+    coordinates, utility = draw(5000)
+    rarity = support.rarity(coordinates)
+    assert 0.005 < (rarity > support.edge).double().mean() < 0.05
+    assert not support.penalty(utility, rarity)[rarity <= support.edge].any()
+
+
+@pytest.mark.parametrize("axis", range(7))
+@pytest.mark.parametrize("utility", [-3.0, 0.0, 50.0])
+def test_the_reward_falls_smoothly_and_for_ever_on_one_side_only(support, axis, utility):
+    steps = torch.linspace(0, 5, 5001)[:, None] * torch.eye(7)[axis] + support.median
+    rarity = support.rarity(steps)
+    rewards = utility - support.penalty(torch.tensor(utility), rarity)
+
+    assert (rewards.diff()[rarity[:-1] > support.edge] < 0).all()
+    assert rewards.diff().abs().max() < 0.02 * (1 + abs(utility))
+    assert -20 < rewards[-1] < min(utility, support.low) - 0.5
+    assert not support.rarity(2 * support.median - steps).any()
+
+
+def test_the_ode_reaches_the_same_rarity(support):
+    coordinates = 2 * draw(50)[0]
+    difference = support.rarity(coordinates, "ode") - support.rarity(coordinates)
+    assert 0 < difference.abs().max() < 0.01
+
+
+def test_the_edge_moves_out_until_calibration_can_bear_it(support):
+    def cost(penalties):
+        return 3 * float(penalties.square().mean())
+
+    careful = fit(cost)
+    torch.manual_seed(0)
+    coordinates, utility = draw(3000)
+    costs = [cost(each.penalty(utility, each.rarity(coordinates))) for each in (careful, support)]
+    assert costs[0] <= MAX_COST < costs[1]

@@ -1,0 +1,45 @@
+import pytest
+
+from probreward.data.messages import Renderer
+from probreward.support.wording import wording
+
+PROMPT = "Why does bread go stale, and how can I slow that down?"
+PROSE = (
+    "As a loaf cools, its starch forms crystals again and pushes water out. "
+    "Keep it wrapped at room temperature. Freeze in slices whatever you will not eat soon."
+)
+
+
+def signs(answer, prompt=PROMPT):
+    return wording([Renderer().candidate(prompt, answer)])[0].tolist()
+
+
+@pytest.mark.parametrize(
+    ("answer", "sign"),
+    [
+        (f"{PROSE} {PROSE}", 0),
+        (PROSE + " and so on" * 12, 0),
+        ("ha" * 200, 0),
+        ("好的" * 30, 0),
+        (PROSE + "\n" * 400 + "Done.", 0),
+        (PROSE + " ---" * 100, 0),
+        (PROMPT.upper(), 1),
+        ("good nice good good fine nice fine fine good nice nice fine good fine " * 2, 2),
+    ],
+)
+def test_each_sign_shows_its_kind_of_degenerate_text(answer, sign):
+    assert signs(answer)[sign] > 0.8
+    assert signs(PROSE)[sign] < 0.15
+
+
+def test_markdown_changes_no_sign():
+    lines = [f"- **{sentence}**" for sentence in PROSE.replace(". ", ".|").split("|")]
+    assert signs("## \n\n" + "\n".join(lines) + "\n\n---") == signs(PROSE)
+
+
+def test_length_alone_shows_no_sign():
+    assert signs(" ".join(f"w{index}" for index in range(20_000))) == [0, 0, 0]
+
+
+def test_an_empty_answer_or_prompt_is_read():
+    assert signs("") == signs("Yes", prompt="") == [0, 0, 0]
