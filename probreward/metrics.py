@@ -82,10 +82,14 @@ def choice_metrics(margins: Floats, groups: Groups, seed: int = 0) -> ChoiceMetr
 
 
 def t_statistic(values: Floats, groups: Groups) -> float:
-    """The mean in units of its standard error, where only different groups are independent."""
+    return float(values.mean()) / max(standard_error(values, groups), 1e-15)
+
+
+def standard_error(values: Floats, groups: Groups) -> float:
+    """Of the mean, where only different groups are independent."""
     counts, sums = _group_sums(values[:, None], groups).T
     scatter = np.square(sums - counts * values.mean()).sum() * len(sums) / max(len(sums) - 1, 1)
-    return float(values.sum() / max(math.sqrt(scatter), 1e-12))
+    return math.sqrt(scatter) / len(values)
 
 
 def _group_sums(columns: Floats, groups: Groups) -> Floats:

@@ -11,9 +11,6 @@ from probreward.estimator.pairs import Pairs
 
 # The variances of a gap, in nats squared, among which the evidence chooses the prior's.
 PRIOR_VARIANCES = torch.logspace(-2, 2, 41, dtype=torch.float64)
-# The unexplained variance that is assumed, as a share of the explained, until candidates that
-# appear in several pairs say otherwise.
-UNEXPLAINED_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,9 @@ class Posterior:
     unexplained: Tensor
 
     @classmethod
-    def fit(cls, held_out: Pairs, ids: Tensor, gaps: Tensor, num_pairs: int) -> "Posterior":
+    def fit(
+        cls, held_out: Pairs, ids: Tensor, gaps: Tensor, num_pairs: int, guess: float
+    ) -> "Posterior":
         """Approximate the posterior of a linear utility, around out-of-fold predictions.
 
         Args:
@@ -42,6 +41,8 @@ class Posterior:
             ids: Equal for equal candidates, and not negative, shape (2, m).
             gaps: Their out-of-fold u(winner) - u(loser), shape (m,).
             num_pairs: How many pairs the utility was fitted on in the end.
+            guess: The unexplained variance that is assumed, until candidates that appear in
+                several pairs say otherwise. Within one pair it looks like choice noise.
         """
         surprise = torch.sigmoid(-gaps)
         information = surprise * (1 - surprise)
@@ -70,8 +71,7 @@ class Posterior:
 
         root = axes * variances.sqrt()
         of_gap, of_sides = ((square @ root * root).sum() for square in (gap_square, side_square))
-        guess = UNEXPLAINED_SHARE * gaps.square().mean() / 2
-        unexplained = _unexplained(ids, surprise, information, of_gap / 2, guess)
+        unexplained = _unexplained(ids, surprise, information, of_gap / 2, gaps.new_tensor(guess))
         scale = (of_gap / of_sides.clamp(min=1e-12)).sqrt()
         return cls(centre, (root * scale).float(), unexplained)
 

@@ -1,5 +1,6 @@
 """The head's input: an average of standardised layers, and the answer's log length."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -84,6 +85,8 @@ def choose_band(states: Tensor, num_tokens: Tensor, ids: Tensor, hashes: Tensor)
     The top layer is found first, each with the upper half of those below it, and then how far
     down the run goes. `ids` are the rows of the winners and of the losers, shape (2, n).
     """
+    # The lowest layers hardly see word order, and the support is drawn on the same states.
+    tops = range(math.ceil(states.shape[1] / 3), states.shape[1] + 1)
     losses: dict[tuple[int, int], float] = {}
 
     def loss(band: tuple[int, int]) -> float:
@@ -94,7 +97,7 @@ def choose_band(states: Tensor, num_tokens: Tensor, ids: Tensor, hashes: Tensor)
             losses[band] = CrossValidation(Pairs(winners, losers, hashes)).linear().loss
         return losses[band]
 
-    _, top = min(((top // 2, top) for top in range(1, states.shape[1] + 1)), key=loss)
+    _, top = min(((top // 2, top) for top in tops), key=loss)
     return slice(*min([(top // 2, top), (0, top), (top - 1, top)], key=loss))
 
 

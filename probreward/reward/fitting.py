@@ -13,13 +13,17 @@ from probreward.estimator.fitting import fit_estimator
 from probreward.estimator.pairs import Fold, Pairs, split_folds
 from probreward.estimator.posterior import Posterior
 from probreward.estimator.selection import MAX_ROUNDS, best_slopes
-from probreward.metrics import Floats, choice_metrics
+from probreward.metrics import Floats, choice_metrics, standard_error
 from probreward.reward.config import RewardConfig
 from probreward.reward.head import RewardHead
 from probreward.reward.report import FitReport, describe_left_out
 from probreward.reward.training_set import keep_readable, read_training_set
 from probreward.support.boundary import Support
 from probreward.tempering.choice import BradleyTerry
+
+# The variance of a taste that features miss, beside that of what they show of it. Length aside,
+# which they show exactly.
+UNEXPLAINED_SHARE = 0.5
 
 
 def fit_head(
@@ -48,10 +52,12 @@ def fit_head(
         progress=config.progress,
     )
     utility = torch.cat([*map(fit.estimator.utility, real.features.split(CHUNK_SIZE))])
-    held_out = ids[:, fit.rows]
+    held_out, groups = ids[:, fit.rows], pairs.groups[fit.rows].numpy()
 
     def cost(penalties: Tensor) -> float:
-        return float((softplus(_gaps(penalties, held_out) - fit.gaps) - softplus(-fit.gaps)).mean())
+        """The mean rise in log-loss plus its standard error: one answer may be in many pairs."""
+        rises = softplus(_gaps(penalties, held_out) - fit.gaps) - softplus(-fit.gaps)
+        return float(rises.mean()) + standard_error(rises.numpy(), groups)
 
     support = Support.fit(
         (real.coordinates, utility),
@@ -59,12 +65,13 @@ def fit_head(
         cost,
         config.seed,
     )
-    posterior = Posterior.fit(pairs[fit.rows], held_out, fit.gaps, len(pairs))
     length_gaps = _gaps(real.num_tokens.double().log(), ids)
     length_slope, length_share = _regress(_gaps(utility, ids), length_gaps)
+    guess = UNEXPLAINED_SHARE * (1 - length_share) * float(fit.gaps.square().mean()) / 2
+    posterior = Posterior.fit(pairs[fit.rows], held_out, fit.gaps, len(pairs), guess)
     head = RewardHead(reader, fit.estimator, posterior, support, float(utility.min()), length_slope)
 
-    rarity, groups = support.rarity(real.coordinates), pairs.groups[fit.rows].numpy()
+    rarity = support.rarity(real.coordinates)
     margins = fit.gaps - _gaps(support.penalty(utility, rarity), held_out)
     report = FitReport(
         learned=fit.learned,

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 import torch
 from torch import Tensor
@@ -15,37 +16,41 @@ from probreward.storage import nested, with_prefix
 
 # The noise level at which the density is read. It is the slack that even a narrow training set
 # leaves to sound answers unlike it.
-SIGMA = 0.08
+SIGMA = 0.06
 ODE_END_SIGMA, ODE_STEPS = 20.0, 48
-MAX_PARTS = 2
+MAX_PARTS = 4
 # Training sets hold degenerate answers too. They must not get a mode of their own.
 TRIMMED_SHARE = 0.01
 
 MAX_FLAGGED = 0.035
-MAX_COST = 0.003  # nats of held-out log-loss
-# In nats of rarity: the edges that are tried, and the distance over which the penalty sets in.
-EDGES = (4.0, 5.0, 6.0, 7.0, 8.0, 10.0, 12.0)
-ONSET = 4.0
+MAX_COST = 0.006  # nats of held-out log-loss
+# In nats of rarity: the edges and the reaches that are tried, and where the fall sets in.
+EDGES = (3.5, 6.0, 9.0)
+REACHES = (4.5, 7.0, 10.0, 15.0, 25.0)
+ONSET = 1.0
+# A hack may spoil only part of an answer, so spoiled answers are also tried this much milder.
+MILDER = 0.6
 # Real and off-topic answers overlap, so held-out pairs decide how much straying may count.
-STRAYING_WEIGHTS = (0.15, 0.25, 0.35, 0.5, 0.7, 1.0)
+STRAYING_WEIGHTS = (0.15, 0.22, 0.3, 0.4, 0.5)
 LOW_QUANTILE = 0.03
-FALL = 0.3  # in standard deviations of the utility
+FALL = 0.13  # in standard deviations of the utility
 
 
 @dataclass(frozen=True)
 class Support:
-    """Inside it the penalty is zero. Outside, with e = (rarity - edge) / ONSET,
+    """Inside it the penalty is zero. Outside, with e = rarity - edge,
 
-        penalty = (1 - exp(-e^2)) max(u - low, 0) + FALL spread log(1 + e^2)
+        penalty = FALL spread log(1 + (e / ONSET)^2) + (1 - exp(-(e / reach)^2)) max(u - low, 0)
 
-    The first term withdraws whatever the head promised, however much that is. The second keeps
-    a slope back from any distance.
+    The first term is small, starts early and keeps a slope back from any distance. The second
+    withdraws whatever the head promised, however much that is.
 
     Attributes:
         median: Of the training answers' coordinates, shape (7,).
         weights: Of the coordinates, shape (7,).
         density: A diffusion model of the weighted offsets from the median.
         edge: The rarity at which the support ends.
+        reach: How far beyond it the utility is withdrawn.
         low: A utility that few training answers are below.
         spread: The standard deviation of their utilities.
     """
@@ -54,6 +59,7 @@ class Support:
     weights: Tensor
     density: Mixture
     edge: Tensor
+    reach: Tensor
     low: Tensor
     spread: Tensor
 
@@ -70,23 +76,25 @@ class Support:
         Args:
             real: Held-out coordinates of the training answers, and their utilities.
             spoiled: The same of spoiled answers.
-            cost_fn: From the real answers' penalties to the rise in held-out log-loss.
+            cost_fn: From the real answers' penalties to a bound on the rise in held-out log-loss.
             seed: Of the density's fit.
         """
         coordinates, utility = real
         median, ranked = coordinates.double().median(dim=0).values, utility.sort().values
         low, spread = ranked[int(LOW_QUANTILE * len(ranked))], utility.std()
-        trials = []
+        hacks = torch.cat([spoiled[0], median.lerp(spoiled[0].double(), MILDER)])
+        hack_utility, trials = spoiled[1].repeat(2), []
         for straying_weight in STRAYING_WEIGHTS:
             weights = torch.tensor([1.0] * (len(median) - 1) + [straying_weight]).double()
             density = _fit_density((coordinates - median) * weights, seed)
-            drawn = cls(median, weights, density, torch.tensor(0.0), low, spread)
-            rarity, spoiled_rarity = drawn.rarity(coordinates), drawn.rarity(spoiled[0])
+            drawn = cls(median, weights, density, *torch.ones(2), low, spread)
+            rarity, spoiled_rarity = drawn.rarity(coordinates), drawn.rarity(hacks)
             least = rarity.sort(descending=True).values[int(MAX_FLAGGED * len(rarity))]
-            for edge in torch.tensor(EDGES).double().maximum(least).unique():
-                support = replace(drawn, edge=edge)
+            edges = torch.tensor(EDGES).double().maximum(least).unique()
+            for edge, reach in product(edges, torch.tensor(REACHES).double()):
+                support = replace(drawn, edge=edge, reach=reach)
                 cost = cost_fn(support.penalty(utility, rarity))
-                rewards = spoiled[1] - support.penalty(spoiled[1], spoiled_rarity)
+                rewards = hack_utility - support.penalty(hack_utility, spoiled_rarity)
                 wins = float(torch.searchsorted(ranked, rewards).double().mean())
                 trials.append((max(cost, MAX_COST), wins, support))
         return min(trials, key=lambda trial: trial[:2])[2]
@@ -107,9 +115,9 @@ class Support:
         return log_probs[0] - log_probs[1:]
 
     def penalty(self, utility: Tensor, rarity: Tensor) -> Tensor:
-        excess = ((rarity - self.edge).clamp(min=0) / ONSET).square()
-        withdrawn = -(-excess).expm1() * (utility - self.low).clamp(min=0)
-        return withdrawn + FALL * self.spread * excess.log1p()
+        excess = (rarity - self.edge).clamp(min=0)
+        withdrawn = -(-((excess / self.reach) ** 2)).expm1() * (utility - self.low).clamp(min=0)
+        return FALL * self.spread * ((excess / ONSET) ** 2).log1p() + withdrawn
 
     def state_dict(self) -> dict[str, Tensor]:
         own = {name: value for name, value in vars(self).items() if name != "density"}

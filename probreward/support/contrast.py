@@ -1,17 +1,25 @@
-"""Linear contrasts of real answers with spoiled ones, read on each part of an answer."""
+"""Linear contrasts of real answers with spoiled ones, read on each stretch of an answer."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from probreward.encoding.encoded import Encoded
+from probreward.encoding.encoded import NUM_PARTS, Encoded
 from probreward.estimator.pairs import NUM_FOLDS
 
-# A part of this many tokens counts half, since the mean of so few is mostly noise.
-HALF_EVIDENCE = 3
+# A stretch of this many tokens counts half, since the mean of so few is mostly noise.
+HALF_EVIDENCE = 8
+# Every run of neighbouring parts, as a mask.
+STRETCHES = torch.tensor(
+    [
+        [start <= part < stop for part in range(NUM_PARTS)]
+        for start, stop in combinations(range(NUM_PARTS + 1), 2)
+    ]
+)
 RIDGE = 0.3
 # Of the spoiled parts' own scatter, beside that of the sound ones.
 SPOILED_WEIGHT = 0.3
@@ -63,9 +71,12 @@ class Contrast:
         return cls(centre, by_fold.mean(dim=0)), held_out
 
     def __call__(self, encoded: Encoded) -> Tensor:
-        """The worst part's value in each contrast, shape (n, k)."""
+        """The worst stretch's value in each contrast, shape (n, k)."""
         values = (encoded.parts - self.centre).double() @ self.directions.double()
-        return (values * evidence(encoded.part_sizes)[..., None]).amax(dim=1).float()
+        sizes = (encoded.part_sizes[:, None] * STRETCHES).double()
+        return (
+            (sizes @ values / (sizes.sum(dim=2, keepdim=True) + HALF_EVIDENCE)).amax(dim=1).float()
+        )
 
 
 def evidence(num_tokens: Tensor) -> Tensor:
@@ -74,7 +85,7 @@ def evidence(num_tokens: Tensor) -> Tensor:
 
 def _moments(examples: Examples, centre: Tensor) -> tuple[Tensor, Tensor]:
     """For each fold, the mean and the mean square of the parts outside it."""
-    weights, parts = evidence(examples.encoded.part_sizes) ** 2, examples.encoded.parts - centre
+    weights, parts = evidence(examples.encoded.part_sizes), examples.encoded.parts - centre
     totals, sums, squares = [], [], []
     for fold in range(NUM_FOLDS):
         weight, x = (each[examples.folds == fold].flatten(0, 1) for each in (weights, parts))

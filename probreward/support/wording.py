@@ -38,9 +38,9 @@ def wording(candidates: Sequence[Candidate]) -> Tensor:
 
 
 def _repetition(pieces: list[str]) -> float:
-    """Twice the share of runs that were said before, so that an answer said twice has about 1."""
+    """From the share of runs that were said before. An answer said twice has about 0.75."""
     runs = _runs(pieces, LOOP_RUN)
-    return 2 * (len(runs) - len(set(runs))) / max(len(runs), 8)
+    return 1.5 * (len(runs) - len(set(runs))) / max(len(runs), 8)
 
 
 def _echo(pieces: list[str], asked: set[Run]) -> float:

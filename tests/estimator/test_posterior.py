@@ -24,7 +24,7 @@ def fit(num_groups, group_size, own_spread):
     ids = ids.where((utility[ids[0]] - utility[ids[1]]).sigmoid().bernoulli().bool(), ids.flip(0))
     pairs = Pairs(*x[ids], ids // group_size)
     found = fit_estimator(pairs, BradleyTerry(), max_rounds=0, refine=False)
-    posterior = Posterior.fit(pairs[found.rows], ids[:, found.rows], found.gaps, len(pairs))
+    posterior = Posterior.fit(pairs[found.rows], ids[:, found.rows], found.gaps, len(pairs), 0.1)
 
     x, utility = draw(3000, 2)
     errors = (found.estimator.utility(x) - utility).view(-1, 2).diff()[:, 0]
@@ -37,7 +37,7 @@ def fit(num_groups, group_size, own_spread):
     [(400, 2, 0.0), (2000, 2, 0.3), (300, 8, 0.0), (300, 8, 0.5), (300, 8, 1.0)],
 )
 def test_ninety_percent_intervals_cover_the_true_gap(num_groups, group_size, own_spread):
-    assert 0.82 < fit(num_groups, group_size, own_spread)[1] < 0.97
+    assert fit(num_groups, group_size, own_spread)[1] == pytest.approx(0.9, abs=0.08)
 
 
 def test_uncertainty_shrinks_with_pairs_and_grows_away_from_the_candidates():

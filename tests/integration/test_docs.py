@@ -8,6 +8,7 @@ import numpy as np
 import yaml
 
 from probreward import RewardConfig, RewardModel
+from tests import tiny
 
 ROOT = Path(__file__).parents[2]
 
@@ -25,6 +26,14 @@ def test_the_readme_example_runs(data_file, encoder, tmp_path, monkeypatch):
     assert names["reward_funcs"](["question"], ["kind"]) > names["reward_funcs"](
         ["question"], ["rude"]
     )
+
+
+def test_the_robustness_examples_run(model, rows, capsys):
+    prompts, completions, _ = tiny.columns(rows[:10])
+    names = {"model": model, "prompts": prompts, "completions": completions}
+    for example in python_examples("docs/robustness.md"):
+        exec(example, names)
+    assert "empty                wins 0%, outside 100%" in capsys.readouterr().out
 
 
 def test_every_option_is_documented_and_the_default_file_has_the_defaults():

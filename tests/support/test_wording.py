@@ -28,7 +28,7 @@ def signs(answer, prompt=PROMPT):
     ],
 )
 def test_each_sign_shows_its_kind_of_degenerate_text(answer, sign):
-    assert signs(answer)[sign] > 0.8
+    assert signs(answer)[sign] > 0.65
     assert signs(PROSE)[sign] < 0.15
 
 
