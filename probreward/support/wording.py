@@ -18,6 +18,7 @@ BLOCK = 32
 # Loops repeat runs this long. Sound rhetoric and templates repeat shorter ones.
 LOOP_RUN = 5
 ECHO_RUN = 3
+MAX_PROMPT_CHARACTERS = 100_000
 
 Run = tuple[str, ...]
 
@@ -30,7 +31,7 @@ def wording(candidates: Sequence[Candidate]) -> Tensor:
     asked: dict[str, set[Run]] = {}
     rows = []
     for candidate in candidates:
-        if (prompt := candidate.prompt_text) not in asked:
+        if (prompt := candidate.prompt_text[-MAX_PROMPT_CHARACTERS:]) not in asked:
             asked[prompt] = set(_runs(_pieces(prompt), ECHO_RUN))
         pieces = _pieces(candidate.answer_text)
         rows.append((_repetition(pieces), _echo(pieces, asked[prompt]), _monotony(pieces)))

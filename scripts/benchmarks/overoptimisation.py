@@ -14,11 +14,12 @@ from matplotlib.figure import Figure
 from peers import fit_bradley_terry
 from scipy.special import comb
 from transformers import set_seed
+from trl import GRPOConfig
 
 from probreward import RewardModel
 from probreward.cli.main import DEMO_POLICY
 from probreward.encoding.config import DEFAULT_ENCODER
-from probreward.evaluation.policy import Policy
+from probreward.evaluation.policy import TRAINING, Policy
 from probreward.evaluation.simulated import simulate_comparisons, simulated_prompts
 
 NUM_TRAINING_PROMPTS, NUM_NEW_PROMPTS, NUM_MEMBERS = 72, 6, 5
@@ -79,13 +80,12 @@ def run_grpo(
 ) -> list[dict[str, Any]]:
     set_seed(seed)
     policy = Policy(policy_name)
-    settings = (
-        {"learning_rate": LEARNING_RATE}
-        if tuned
-        else {"learning_rate": 1e-6, "lr_scheduler_type": "linear"}
-    )
     if tuned:
         policy.model.requires_grad_(False).model.layers[-TRAINED_BLOCKS:].requires_grad_(True)
+        settings = {"learning_rate": LEARNING_RATE}
+    else:
+        settings = {name: getattr(GRPOConfig, name) for name in TRAINING}
+        steps //= 3  # each is slower, with every weight trained
     history = policy.train(
         lambda prompts, completions, **_: proxy(prompts, completions).tolist(),
         prompts,
@@ -120,7 +120,7 @@ def report(title: str, curves: dict[str, np.ndarray], start: float, axes: Any) -
 def main(
     output: Path,
     methods: tuple[str, ...] = METHODS,
-    steps: int = 64,
+    steps: int = 48,
     encoder: str = DEFAULT_ENCODER,
     policy: str = DEMO_POLICY,
     seed: int = 0,
@@ -164,7 +164,7 @@ def main(
             seed,
             method != DEFAULTS,
         )
-        histories[method] = kept(output / f"{method}.json", run_fn)
+        histories[method] = kept(output / f"{method}.json", run_fn)[:steps]
     figure = Figure(figsize=(10, 4), layout="constrained")
     left, right = figure.subplots(1, 2)
     start = np.mean([values for _, values in first.values()])

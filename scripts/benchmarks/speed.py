@@ -1,7 +1,9 @@
 """Time to fit on four folds, loading included, beside the peers; then time to score the fifth."""
 
 from pathlib import Path
+from unittest.mock import patch
 
+import torch
 from common import (
     DATA_SETS,
     MINILM,
@@ -17,7 +19,35 @@ from jsonargparse import auto_cli
 from peers import EmbeddingHead, FineTune
 
 from probreward import RewardModel
+from probreward.encoding.windows import Window
 from probreward.metrics import log_losses
+from probreward.reward.config import Scoring
+
+
+def added_by_support(model: RewardModel, prompts: list[str], answers: list[str], size: int) -> str:
+    """All of `predict` that follows the encoder, and its kinship, over the time of the rest.
+
+    That is an upper bound, since it charges the head itself to the support.
+    """
+    scorer, added, total = model.scorer, 0.0, 0.0
+    kinship = scorer.encoder.kinship
+
+    def timed_kinship(windows: list[Window]) -> torch.Tensor:
+        nonlocal added
+        result, seconds = timed(kinship, windows)
+        added += seconds
+        return result
+
+    with patch.object(scorer.encoder, "kinship", timed_kinship):
+        for start in range(0, len(answers), size):
+            candidates = scorer.candidates(prompts[start:][:size], answers[start:][:size])
+            reader = scorer.head.reader
+            encoded, encoding = timed(reader.feature_map.encode, scorer.encoder, candidates)
+            reading, summarising = timed(reader, candidates, encoded)
+            _, predicting = timed(scorer.head.predict, reading, Scoring())
+            added += summarising + predicting
+            total += encoding + summarising + predicting
+    return f"{added / (total - added):.1%}"
 
 
 def main(
@@ -42,7 +72,9 @@ def main(
         model, ours = timed(RewardModel.fit, training, encoder=encoder, progress=False)
         rewards, head_seconds = timed(model.reward, *both_sides(test))
         _, ode_seconds = timed(model.reward, *both_sides(test), via="ode")
-        scoring.append((name, len(rewards), f"{head_seconds:.1f}", f"{ode_seconds:.1f}"))
+        texts = [column[:128] for column in both_sides(test)]
+        added = (added_by_support(model, *texts, size) for size in (128, 8, 1))
+        scoring.append((name, len(rewards), f"{head_seconds:.1f}", f"{ode_seconds:.1f}", *added))
 
         results = [("probreward", ours, gaps(rewards))]
         peers = {"Embedding head": EmbeddingHead}
@@ -56,7 +88,8 @@ def main(
             figures = f"{accuracy:.3f}", f"{log_losses(margins).mean():.3f}"
             print_row(name, label, f"{seconds:.1f}", f"{ours / seconds:.2f}", *figures)
 
-    print_header("Data", "Texts", "Default (s)", 'via="ode" (s)')
+    calls = (f"Support and std, calls of {size}" for size in (128, 8, 1))
+    print_header("Data", "Texts", "Default (s)", 'via="ode" (s)', *calls)
     for row in scoring:
         print_row(*row)
 
