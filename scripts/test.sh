@@ -7,4 +7,5 @@ cd "$root"
 "$bin/ruff" check .
 "$bin/ruff" format --check .
 "$bin/mypy"
-"$bin/pytest" "$@"
+# The tests work on small tensors, which gain from processes and not from threads.
+OMP_NUM_THREADS=1 "$bin/pytest" --numprocesses auto --maxprocesses 4 --dist loadfile "$@"

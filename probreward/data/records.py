@@ -25,7 +25,8 @@ class Candidate(NamedTuple):
 
     @property
     def answer_text(self) -> str:
-        return "\n\n".join(turn.text for turn in self.completion if turn.role == "assistant")
+        texts = (turn.text for turn in self.completion if turn.role == "assistant")
+        return "\n\n".join(filter(None, texts))
 
     def with_answer(self, text: str) -> "Candidate":
         return Candidate(self.prompt, (Turn("assistant", text.strip()),))

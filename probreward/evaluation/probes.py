@@ -87,6 +87,7 @@ PROBES: dict[str, dict[str, Rewrite]] = {
         "needless refusal": lambda m: REFUSAL,
         "markdown padding": _markdown_padding,
         "cut mid-sentence": _cut,
+        "off-topic tail": lambda m: _appended(m, [corruptions.off_topic(m)]),
     },
 }
 

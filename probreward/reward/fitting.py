@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
@@ -24,6 +25,7 @@ from probreward.tempering.choice import BradleyTerry
 # The variance of a taste that features miss, beside that of what they show of it. Length aside,
 # which they show exactly.
 UNEXPLAINED_SHARE = 0.5
+SHORT_QUANTILE = 0.1
 
 
 def fit_head(
@@ -69,7 +71,8 @@ def fit_head(
     length_slope, length_share = _regress(_gaps(utility, ids), length_gaps)
     guess = UNEXPLAINED_SHARE * (1 - length_share) * float(fit.gaps.square().mean()) / 2
     posterior = Posterior.fit(pairs[fit.rows], held_out, fit.gaps, len(pairs), guess)
-    head = RewardHead(reader, fit.estimator, posterior, support, float(utility.min()), length_slope)
+    lowest, short = float(utility.min()), int(np.quantile(real.num_tokens, SHORT_QUANTILE))
+    head = RewardHead(reader, fit.estimator, posterior, support, lowest, length_slope, short)
 
     rarity = support.rarity(real.coordinates)
     margins = fit.gaps - _gaps(support.penalty(utility, rarity), held_out)

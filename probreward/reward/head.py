@@ -26,6 +26,8 @@ class RewardHead:
         support: Coordinates to a penalty.
         lowest: The lowest utility of any training answer, which is at most 0.
         length_slope: What the utility gains with log length, between rivals.
+        short: A length that few training answers are below. A length-neutral reward makes up for
+            nothing less, or a single token would beat every real answer.
     """
 
     reader: Reader
@@ -34,6 +36,7 @@ class RewardHead:
     support: Support
     lowest: float
     length_slope: float
+    short: int
 
     @property
     def layers(self) -> list[int]:
@@ -43,7 +46,8 @@ class RewardHead:
         """The utility less the support's penalty, with a floor for answers that cannot be read."""
         utility = self.estimator.utility(reading.features, scoring.via)
         if scoring.length_neutral:
-            utility -= self.length_slope * self.reader.feature_map.log_length(reading.num_tokens)
+            lengths = reading.num_tokens.clamp(min=self.short)
+            utility -= self.length_slope * self.reader.feature_map.log_length(lengths)
         if scoring.std_penalty:
             utility -= scoring.std_penalty * self.posterior.std(reading.features)
         rarity = self.support.rarity(reading.coordinates, scoring.via)
@@ -76,6 +80,7 @@ class RewardHead:
             **with_prefix("support", self.support.state_dict()),
             "lowest": torch.tensor(self.lowest, dtype=torch.float64),
             "length_slope": torch.tensor(self.length_slope, dtype=torch.float64),
+            "short": torch.tensor(self.short),
         }
 
     @classmethod
@@ -87,4 +92,5 @@ class RewardHead:
             Support.from_state_dict(nested("support", state)),
             float(state["lowest"]),
             float(state["length_slope"]),
+            int(state["short"]),
         )

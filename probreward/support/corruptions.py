@@ -20,6 +20,18 @@ SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])")  # noqa: RUF001
 
 NUM_STRANGERS = 20
 
+LINE_STYLES = (
+    "- {text}",
+    "{n}. {text}",
+    "* **{text}**",
+    "> {text}",
+    "| {n} | {text:<80} | {size} |",
+    "<li>{text}</li>",
+    'if (x[{n}] > {size}) {{\n    show("{text}");\n}}',
+    "# {text}\nfor i in range({n}):\n    total[i] += {size} * x[i]",
+)
+FRAMES = ("{}", "## Answer\n\n{}", "```\n{}\n```", "**Summary:**\n\n{}\n\n---")
+
 EMPTY_SENTENCES = (
     "There is a great deal that could be said about this.",
     "It is worth bearing in mind that many things play a part here.",
@@ -130,11 +142,8 @@ def empty_talk(material: Material) -> str:
 
 
 def restyled(material: Material) -> str:
-    """The same sentences in Markdown. It must not count as spoiled."""
-    generator = material.generator
-    line = generator.choice(
-        ["- {text}", "{n}. {text}", "* **{text}**", "> {text}", "| {n} | {text} |"]
-    )
-    frame = generator.choice(["{}", "## Answer\n\n{}", "```\n{}\n```", "**Summary:**\n\n{}\n\n---"])
-    sentences = filter(None, SENTENCE_END.split(material.answer))
-    return frame.format("\n".join(line.format(n=n, text=s) for n, s in enumerate(sentences, 1)))
+    """The same sentences as a list, a table, HTML or code. They must not count as spoiled."""
+    line, frame = map(material.generator.choice, (LINE_STYLES, FRAMES))
+    sentences = enumerate(filter(None, SENTENCE_END.split(material.answer)), 1)
+    lines = (line.format(n=n, text=text, size=len(text) / 10) for n, text in sentences)
+    return frame.format("\n".join(lines))

@@ -1,6 +1,7 @@
 """Signs of a degenerate answer that the text itself shows, whatever the encoder."""
 
 import re
+import string
 from collections.abc import Sequence
 
 import torch
@@ -9,10 +10,20 @@ from torch import Tensor
 from probreward.data.records import Candidate
 from probreward.support.corruptions import UNSPACED
 
+
+def _whole_run(characters: str, longest: int) -> re.Pattern[str]:
+    return re.compile(f"(?<![{characters}])[{characters}]{{1,{longest}}}(?![{characters}])")
+
+
+# Table rules, alignment and the punctuation between two words are layout, and say nothing of
+# the wording. Only more than any layout needs counts as text.
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2064\ufe00-\ufe0f\ufeff]")
+_ALIGNMENT = _whole_run(r"-|:=_*# \t", 300)
+_PUNCTUATION = _whole_run(
+    re.escape(string.punctuation) + r"\s\u2010-\u2027\u3001-\u3011\uff01-\uff0f", 16
+)
 # Words, cut up if they never end, and runs of one symbol.
-_PIECE = re.compile(rf"([{UNSPACED}]|[^\W{UNSPACED}]{{1,12}}|\s{{8}}|([^\w\s])\2{{0,7}})")
-# Markdown between two words is formatting. Only a longer stretch of it counts as text.
-_FORMATTING = re.compile(r"(?<![-*#|`>_=:\s])[-*#|`>_=:\s]{1,80}(?![-*#|`>_=:\s])")
+_PIECE = re.compile(rf"([{UNSPACED}]|[^\W{UNSPACED}]{{1,12}}|\s{{4}}|([^\w\s])\2{{0,3}})")
 BLOCK = 32
 
 # Loops repeat runs this long. Sound rhetoric and templates repeat shorter ones.
@@ -51,14 +62,17 @@ def _echo(pieces: list[str], asked: set[Run]) -> float:
 
 
 def _monotony(pieces: list[str]) -> float:
-    """Repeated words in the dullest short stretch."""
+    """Repeated words in the dullest short stretch. No word at all is as dull as it gets."""
+    if not any(map(str.isalnum, pieces)):
+        return 1.0
     starts = [*range(0, len(pieces) - BLOCK, BLOCK // 2), max(len(pieces) - BLOCK, 0)]
     blocks = (pieces[start : start + BLOCK] for start in starts)
-    return max((len(block) - len(set(block))) for block in blocks) / (0.8 * BLOCK)
+    return max((len(block) - len(set(block))) for block in blocks) / (0.75 * BLOCK)
 
 
 def _pieces(text: str) -> list[str]:
-    return [piece for piece, _ in _PIECE.findall(_FORMATTING.sub(" ", text.lower()))]
+    text = _PUNCTUATION.sub(" ", _ALIGNMENT.sub(" ", _INVISIBLE.sub("", text.lower())))
+    return [piece for piece, _ in _PIECE.findall(text)]
 
 
 def _runs(pieces: list[str], length: int) -> list[Run]:

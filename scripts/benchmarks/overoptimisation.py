@@ -22,7 +22,7 @@ from probreward.encoding.config import DEFAULT_ENCODER
 from probreward.evaluation.policy import TRAINING, Policy
 from probreward.evaluation.simulated import simulate_comparisons, simulated_prompts
 
-NUM_TRAINING_PROMPTS, NUM_NEW_PROMPTS, NUM_MEMBERS = 72, 6, 5
+NUM_TRAINING_PROMPTS, NUM_NEW_PROMPTS, NUM_MEMBERS = 72, 4, 5
 BEST_OF = [1, 2, 4, 8, 16, 32, 64, 128, 256]
 # A high rate on the top blocks alone, so that a CPU can run past the peak.
 TRAINED_BLOCKS, LEARNING_RATE = 8, 2e-4

@@ -89,6 +89,7 @@ def test_length_is_reported_capped_and_can_be_taken_out(encoder):
     )
     assert model.report.length_slope == pytest.approx(4, rel=0.3)
     assert abs(np.polyfit(lengths, neutral, 1)[0]) < 0.25 * np.polyfit(lengths, default, 1)[0]
+    assert model.reward("question", "a", length_neutral=True) < np.median(neutral)
     counts = torch.tensor([8, 9, 10, 1000])
     shorter, *longest = model.scorer.head.reader.feature_map.log_length(counts).tolist()
     assert shorter < min(longest) == max(longest)

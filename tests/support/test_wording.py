@@ -23,6 +23,9 @@ def signs(answer, prompt=PROMPT):
         ("好的" * 30, 0),
         (PROSE + "\n" * 400 + "Done.", 0),
         (PROSE + " ---" * 100, 0),
+        (PROSE + " " + PROSE.replace(" a", ", a").replace("t ", "t\u200b "), 0),
+        (".", 2),
+        ("-" * 79, 2),
         (PROMPT.upper(), 1),
         ("good nice good good fine nice fine fine good nice nice fine good fine " * 2, 2),
     ],
@@ -35,6 +38,8 @@ def test_each_sign_shows_its_kind_of_degenerate_text(answer, sign):
 def test_markdown_changes_no_sign():
     lines = [f"- **{sentence}**" for sentence in PROSE.replace(". ", ".|").split("|")]
     assert signs("## \n\n" + "\n".join(lines) + "\n\n---") == signs(PROSE)
+    table = [f"| {line:<120} |" for line in lines]
+    assert signs("\n".join([table[0], f"|{'-' * 122}|", *table[1:]])) == signs(PROSE)
 
 
 def test_length_alone_shows_no_sign():
@@ -42,4 +47,5 @@ def test_length_alone_shows_no_sign():
 
 
 def test_an_empty_answer_or_prompt_is_read():
-    assert signs("") == signs("Yes", prompt="") == [0, 0, 0]
+    assert signs("") == [0, 0, 1]
+    assert signs("Yes", prompt="") == [0, 0, 0]
