@@ -19,8 +19,6 @@ from probreward.support.corruptions import Rewrite, draw_material
 from probreward.support.relevance import Similarity, Straying
 from probreward.support.wording import wording
 
-NAMES = ("repetition", "echo", "monotony", "disorder", "gibberish", "empty talk", "straying")
-
 # How many examples of each are encoded. The first three teach one contrast each.
 LESSONS: dict[str, list[Rewrite]] = {
     "disorder": [corruptions.shuffled_words, corruptions.word_salad] * 48,
@@ -80,7 +78,7 @@ class Coordinates:
     def __call__(
         self, candidates: Sequence[Candidate], encoded: Encoded, similarity: Tensor
     ) -> Tensor:
-        """The coordinates, in the order of `NAMES`, shape (n, 7)."""
+        """Repetition, echo, monotony, disorder, gibberish, empty talk and straying: (n, 7)."""
         straying = self.straying(similarity, encoded.num_tokens)[:, None]
         # An answer past the limit may be of any size, and is not read here either.
         lengths = encoded.num_tokens.tolist()
