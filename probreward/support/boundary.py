@@ -87,7 +87,7 @@ class Support:
         for straying_weight in STRAYING_WEIGHTS:
             weights = torch.tensor([1.0] * (len(median) - 1) + [straying_weight]).double()
             density = _fit_density((coordinates - median) * weights, seed)
-            drawn = cls(median, weights, density, *torch.ones(2), low, spread)
+            drawn = cls(median, weights, density, torch.ones(()), torch.ones(()), low, spread)
             rarity, spoiled_rarity = drawn.rarity(coordinates), drawn.rarity(hacks)
             least = rarity.sort(descending=True).values[int(MAX_FLAGGED * len(rarity))]
             edges = torch.tensor(EDGES).double().maximum(least).unique()
