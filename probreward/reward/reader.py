@@ -18,6 +18,8 @@ from probreward.support.coordinates import Coordinates
 # standard deviations it earns nothing more, so that parroting the prompt does not pay.
 SIMILARITY_WEIGHT = 3.0
 MAX_SIMILARITY = 1.5
+# Templated training prompts hardly vary, and a new one would swamp the reward.
+MIN_SIMILARITY = -4.0
 
 
 class Reading(NamedTuple):
@@ -46,7 +48,7 @@ class Reader:
         similarity = self.coordinates.similarity(encoded)
         features = [
             self.feature_map(encoded.states, encoded.num_tokens),
-            SIMILARITY_WEIGHT * similarity.clamp(max=MAX_SIMILARITY),
+            SIMILARITY_WEIGHT * similarity.clamp(MIN_SIMILARITY, MAX_SIMILARITY),
         ]
         coordinates = self.coordinates(candidates, encoded, similarity)
         return Reading(torch.cat(features, dim=1), coordinates, encoded.num_tokens)

@@ -36,9 +36,11 @@ def test_a_few_templated_pairs_carry_over_to_new_prompts():
             prompts, [[good, bad]] * 200, generator, {good: 1.4, bad: 0}.get
         )
         model = RewardModel.fit(rows, encoder=MINILM, progress=False)
-        np.testing.assert_allclose(
-            model.win_probability(new_prompts, [good] * 3, [bad] * 3), 0.8, atol=0.2
-        )
+        # "Here are the steps" is no answer to some of these, and the support may say so.
+        inside = model.predict(new_prompts, [good] * 3).in_support
+        wins = model.win_probability(new_prompts, [good] * 3, [bad] * 3)
+        assert inside.sum() >= 2
+        np.testing.assert_allclose(wins[inside], 0.8, atol=0.2)
 
 
 def test_real_preferences_are_predicted_and_calibrated(public_data):
