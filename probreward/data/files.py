@@ -1,46 +1,72 @@
-"""Text files to rows.
+"""Files to rows, a few at a time.
 
-Read here and not by `datasets`, whose type inference rewrites values (an answer "2020-01-01"
-becomes a timestamp) and whose errors name no line.
+Text files are read here and not by `datasets`, whose type inference rewrites values (an answer
+"2020-01-01" becomes a timestamp) and whose errors name no line.
 """
 
-import csv
 import json
 import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
 import fsspec
 
-Rows = Iterator[tuple[str, Any]]  # where a row is, and the row
+from probreward.data.tables import (
+    MAX_ROW_CHARACTERS,
+    HeaderTest,
+    Rows,
+    bounded_lines,
+    delimited_rows,
+    too_large,
+    workbook_rows,
+)
 
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 TABLE_SUFFIXES = {".csv", ".tsv"}
-HEADER_WORDS = {"prompt", "chosen", "completion"}
-MAX_LINES_ABOVE_HEADER = 20
-MESSAGES_IN_A_CELL = re.compile(r"""\[\s*\{\s*["'](role|content)["']\s*:""")
+BINARY_SUFFIXES = {".parquet", ".arrow", ".xlsx"}
+FORMATS = ".jsonl, .json, .csv, .tsv, .xlsx, .parquet or .arrow"
+BLOCK_CHARACTERS = 2**20
+BLOCK_ROWS = 1024
+_BETWEEN_ROWS = re.compile(r"[\s,]*")
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
-def is_text_file(path: Path) -> bool:
-    return bool(_suffixes(path) & (JSON_SUFFIXES | TABLE_SUFFIXES))
+def is_data_file(path: Path) -> bool:
+    is_text = bool(_suffixes(path) & (JSON_SUFFIXES | TABLE_SUFFIXES))
+    return is_text or path.suffix.lower() in BINARY_SUFFIXES
 
 
-def read_text_file(path: Path) -> Rows:
-    """Read JSON Lines, a JSON list, CSV or TSV, compressed or not."""
-    read_fn = _json_rows if _suffixes(path) & JSON_SUFFIXES else _table_rows
+def read_file(path: Path, is_header: HeaderTest, sheet: str | None = None) -> Rows:
+    """Yield each row with its place. `is_header` knows a table's header by its `column_key`s."""
+    suffix = path.suffix.lower()
+    if not is_data_file(path):
+        raise ValueError(f"{path} has an unknown format. Use {FORMATS}.")
+    if sheet and suffix != ".xlsx":
+        raise ValueError(f"{path} is one file, and has no split {sheet!r}. Leave `split` unset.")
     try:
-        with fsspec.filesystem("file").open(
-            str(path), "rt", compression="infer", encoding="utf-8-sig", newline=""
-        ) as file:
-            yield from read_fn(path, file)
+        if suffix == ".xlsx":
+            yield from workbook_rows(path, is_header, sheet)
+        elif suffix in BINARY_SUFFIXES:
+            yield from _arrow_rows(path)
+        else:
+            with fsspec.filesystem("file").open(
+                str(path),
+                "rt",
+                compression=fsspec.utils.infer_compression(path.name.lower()),
+                encoding="utf-8-sig",
+                newline="",
+            ) as file:
+                is_json = _suffixes(path) & JSON_SUFFIXES
+                yield from (
+                    _json_rows(path, file) if is_json else delimited_rows(path, file, is_header)
+                )
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+    except _DAMAGE as error:
         raise ValueError(f"{path} cannot be read ({error}). Check that it is whole.") from error
 
 
@@ -48,67 +74,73 @@ def _suffixes(path: Path) -> set[str]:
     return {suffix.lower() for suffix in path.suffixes[-2:]}
 
 
-def _json_rows(path: Path, file: TextIO) -> Rows:
-    lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
-    for index, (number, line) in enumerate(lines):
-        if index == 0 and line.lstrip().startswith("["):
-            rows = _parse_json(line + file.read(), path, number)
-            yield from (
-                (f"{path}, row {row_number}", row) for row_number, row in enumerate(rows, 1)
-            )
+def _arrow_rows(path: Path) -> Rows:
+    import pyarrow  # slow to import, and text files do without
+    import pyarrow.parquet
+
+    try:
+        if path.suffix.lower() == ".parquet":
+            file = pyarrow.parquet.ParquetFile(path, buffer_size=BLOCK_CHARACTERS, pre_buffer=False)
+            batches = file.iter_batches(BLOCK_ROWS)
         else:
-            yield f"{path}, line {number}", _parse_json(line.rstrip(), path, number)
+            batches = pyarrow.ipc.open_stream(pyarrow.OSFile(str(path)))
+        rows = chain.from_iterable(batch.to_pylist() for batch in batches)
+        yield from ((f"{path}, row {number}", row) for number, row in enumerate(rows, 1))
+    except pyarrow.ArrowInvalid as error:
+        raise OSError(error) from error
 
 
-def _parse_json(text: str, path: Path, first_line: int) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        raise ValueError(
-            f"{path}, line {first_line + error.lineno - 1}: this is not valid JSON ({error.msg}). "
-            "Write one object on each line, or one list of objects."
-        ) from error
-    except RecursionError as error:
-        raise ValueError(
-            f"{path}, line {first_line}: this nests too deeply. Flatten it."
-        ) from error
+def _json_rows(path: Path, file: TextIO) -> Rows:
+    number = 1
+    while (first := file.read(1)).isspace():
+        number += first == "\n"
+    if first == "[":
+        yield from _list_rows(path, file, number)
+        return
+    lines = bounded_lines(path, file)
+    for offset, line in enumerate(chain([first + next(lines, "")], lines)):
+        if not line.isspace() and line:
+            place = f"{path}, line {number + offset}"
+            try:
+                yield place, json.loads(line)
+            except (json.JSONDecodeError, RecursionError) as error:
+                raise _invalid(place, error) from error
 
 
-def _table_rows(path: Path, file: TextIO) -> Rows:
-    csv.field_size_limit(2**31 - 1)  # answers outgrow the default
-    header_line, delimiter, header_text = _find_header(path, file)
-    reader = csv.reader(chain([header_text], file), delimiter=delimiter, strict=True)
-    place = f"{path}, line {header_line}"
-    try:
-        header = next(reader)
-        if len(named := [name for name in header if name]) > len(set(named)):
-            raise csv.Error("two columns have the same name")
-        while True:
-            place = f"{path}, line {header_line + reader.line_num}"
-            if (cells := next(reader, None)) is None:
-                return
-            if not "".join(cells).strip():
-                continue
-            if any(cells[len(header) :]) or any(header[len(cells) :]):
-                raise csv.Error(f"found {len(cells)} cells under {len(header)} headings")
-            if any(map(MESSAGES_IN_A_CELL.match, cells)):
-                raise ValueError(f"{place}: a cell holds messages. Save those as JSON Lines.")
-            yield place, {name: cell for name, cell in zip(header, cells, strict=False) if name}
-    except csv.Error as error:
-        raise ValueError(
-            f"{place}: {error}. Give each column one name, put a cell that holds {delimiter!r}, "
-            'a quote or a line break in quotes, and write a quote inside it as "".'
-        ) from error
+def _list_rows(path: Path, file: TextIO, number: int) -> Rows:
+    """Read the items of a JSON list, whose bracket is on line `number`, without holding them all."""
+    decoder, text, at, index = json.JSONDecoder(), "", 0, 0
+    while True:
+        start = _BETWEEN_ROWS.match(text, at).end()  # type: ignore[union-attr]
+        number, at = number + text.count("\n", at, start), start
+        if text.startswith("]", at):
+            if (text[at + 1 :] + file.read(BLOCK_CHARACTERS)).strip():
+                raise _invalid(f"{path}, line {number}", json.JSONDecodeError("Extra data", "", 0))
+            return
+        row: Any
+        try:
+            row, end = decoder.raw_decode(text, at)
+        except RecursionError as error:
+            raise _invalid(f"{path}, line {number}", error) from error
+        except json.JSONDecodeError as error:
+            # The block may simply end inside this row.
+            is_cut = error.msg.startswith("Unterminated") or error.pos > len(text) - 16
+            if is_cut and len(text) - at > MAX_ROW_CHARACTERS:
+                raise too_large(f"{path}, line {number}") from error
+            if not (is_cut and (more := file.read(BLOCK_CHARACTERS))):
+                line = number + text.count("\n", at, error.pos)
+                raise _invalid(f"{path}, line {line}", error) from error
+            text, at = text[at:] + more, 0
+            continue
+        index += 1
+        yield f"{path}, row {index} on line {number}", row
+        number, at = number + text.count("\n", at, end), end
 
 
-def _find_header(path: Path, file: TextIO) -> tuple[int, str, str]:
-    """Skip any title. The header shows the separator, too."""
-    for number, line in enumerate(islice(file, MAX_LINES_ABOVE_HEADER), 1):
-        for delimiter in ",;\t|":
-            names = [name.strip().strip('"').strip().lower() for name in line.split(delimiter)]
-            if names == ["prompt"] or (len(names) > 1 and HEADER_WORDS.intersection(names)):
-                return number, delimiter, line
-    raise ValueError(
-        f"{path} has no header in its first {MAX_LINES_ABOVE_HEADER} lines. Name its columns "
-        "prompt, chosen and rejected, or prompt and completion."
+def _invalid(place: str, error: json.JSONDecodeError | RecursionError) -> ValueError:
+    if isinstance(error, RecursionError):
+        return ValueError(f"{place}: this nests too deeply. Flatten it.")
+    return ValueError(
+        f"{place}: this is not valid JSON ({error.msg}). "
+        "Write one object on each line, or one list of objects."
     )

@@ -1,6 +1,5 @@
 """Rows from wherever users keep them: a file, a folder, the Hub, a `Dataset` or a list."""
 
-import glob
 import logging
 import os
 import re
@@ -9,14 +8,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from probreward.data.files import Rows, is_text_file, read_text_file
+from probreward.data.files import FORMATS, is_data_file, read_file
+from probreward.data.tables import Rows
 
 Source = str | os.PathLike[str] | Iterable[Mapping[str, Any]] | Mapping[str, Any]
 
 logger = logging.getLogger(__name__)
 
-ARROW_SUFFIXES = (".parquet", ".arrow")
-FORMATS = ".jsonl, .json, .csv, .tsv, .parquet or .arrow"
 HUB_ID = re.compile(r"[\w-][\w.-]*/[\w.-]+")
 TRAINING_SPLITS = ("train", "train_prefs")
 HELD_OUT_NAME = re.compile(r"(?<![a-z])(test|val|dev|eval|held|hold)", re.IGNORECASE)
@@ -42,12 +40,8 @@ def _from_location(name: str, split: str | None) -> Rows:
     if path.is_dir():
         return _from_folder(path, split)
     if path.exists():
-        if split:
-            raise ValueError(
-                f"{path} is one file, and has no split {split!r}. Leave `split` unset."
-            )
-        return _from_file(path)
-    if not HUB_ID.fullmatch(name) or _is_data_file(path):
+        return read_file(path, _is_header, split)
+    if not HUB_ID.fullmatch(name) or is_data_file(path):
         raise FileNotFoundError(f"{name} does not exist. Give a file, a folder or a Hub id.")
     import datasets  # slow to import, and text files do without
 
@@ -59,26 +53,6 @@ def _from_location(name: str, split: str | None) -> Rows:
             "Check the name and the connection."
         ) from error
     return _numbered(_pick_split(splits, split, name), f"{name}, ")
-
-
-def _from_file(path: Path) -> Rows:
-    if not _is_data_file(path):
-        raise ValueError(f"{path} has an unknown format. Use {FORMATS}.")
-    if path.suffix.lower() not in ARROW_SUFFIXES:
-        return read_text_file(path)
-    import datasets
-
-    try:
-        # Streamed, so that no copy of the text is left in a cache.
-        table = datasets.load_dataset(
-            path.suffix[1:].lower(),
-            data_files=glob.escape(str(path)),
-            split="train",
-            streaming=True,
-        )
-    except ValueError as error:
-        raise ValueError(f"{path} cannot be read ({error}). Check that it is whole.") from error
-    return _numbered(table, f"{path}, ")
 
 
 def _from_folder(path: Path, split: str | None) -> Rows:
@@ -100,7 +74,7 @@ def _from_folder(path: Path, split: str | None) -> Rows:
         wanted = everything
     if skipped := [name for name, files in splits.items() if files[0] not in wanted]:
         logger.warning("Not read from %s: %s.", path, ", ".join(skipped))
-    return (row for file in wanted for row in _from_file(file))
+    return (row for file in wanted for row in read_file(file, _is_header))
 
 
 def _files_by_split(folder: Path) -> dict[str, list[Path]]:
@@ -108,14 +82,10 @@ def _files_by_split(folder: Path) -> dict[str, list[Path]]:
     splits = defaultdict(list)
     for file in sorted(folder.rglob("*")):
         parts = file.relative_to(folder).parts
-        if file.is_file() and _is_data_file(file) and not any(p.startswith(".") for p in parts):
+        if file.is_file() and is_data_file(file) and not any(p.startswith(".") for p in parts):
             name = next((part for part in parts if part != "data"), file.name)
             splits[SHARD_NUMBER.sub("", name.partition(".")[0])].append(file)
     return splits
-
-
-def _is_data_file(path: Path) -> bool:
-    return is_text_file(path) or path.suffix.lower() in ARROW_SUFFIXES
 
 
 def _pick_split(splits: Mapping[str, Any], split: str | None, name: str) -> Any:
@@ -131,3 +101,7 @@ def _pick_split(splits: Mapping[str, Any], split: str | None, name: str) -> Any:
 
 def _numbered(rows: Iterable[Any], prefix: str = "") -> Rows:
     return ((f"{prefix}row {number}", row) for number, row in enumerate(rows, 1))
+
+
+def _is_header(names: Iterable[str]) -> bool:
+    return bool({"prompt", "chosen", "completion"}.intersection(names))

@@ -1,4 +1,4 @@
-"""Pictures of a belief. They need matplotlib: `pip install ".[plot]"`."""
+"""Pictures of a belief."""
 
 from collections.abc import Sequence
 
