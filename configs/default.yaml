@@ -2,6 +2,7 @@
 #   probreward train --config configs/default.yaml --data preferences.jsonl --output reward-model
 encoder: ibm-granite/granite-embedding-small-english-r2
 revision: null
+start_from_output: true
 layers: null
 window_tokens: 4096
 max_answer_tokens: 32768
@@ -9,6 +10,11 @@ keep_reasoning: false
 residual: true
 method: refined
 split: null
+subset: null
+columns: null
+cache: true
+cache_dir: null
+distributed: true
 seed: 0
 device: null
 precision: auto

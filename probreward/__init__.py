@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from probreward.belief.density import BeliefDensity
+    from probreward.evaluation.evaluate import evaluate
     from probreward.reward.config import RewardConfig
     from probreward.reward.model import RewardModel
 
-__all__ = ["BeliefDensity", "RewardConfig", "RewardModel"]
+__all__ = ["BeliefDensity", "RewardConfig", "RewardModel", "evaluate"]
 __version__ = "0.1.0"
 
 # Loaded on first use, since PyTorch and transformers take seconds to import.
@@ -16,6 +17,7 @@ _HOMES = {
     "BeliefDensity": "probreward.belief.density",
     "RewardConfig": "probreward.reward.config",
     "RewardModel": "probreward.reward.model",
+    "evaluate": "probreward.evaluation.evaluate",
 }
 
 

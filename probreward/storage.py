@@ -22,18 +22,22 @@ MANIFEST = "probreward.json"
 CARD = "README.md"
 
 
-def check_writable(folder: Path) -> None:
-    """Refuse a place where saving would fail, or would overwrite something that is not ours."""
+def check_folder(folder: Path) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise OSError(f"{nearest} is not a folder that can be written to. Choose another output.")
-    if not (folder / MANIFEST).exists():
-        for name in (CARD, "config.json"):
-            if (folder / name).exists():
-                raise FileExistsError(
-                    f"{folder} holds a {name} that is not from probreward. "
-                    "Save the model in a folder of its own."
-                )
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse a place where saving would fail, or would overwrite something that is not ours."""
+    check_folder(folder)
+    for name in (CARD, "config.json"):
+        # In this order, since another process may be saving here: it writes the manifest first.
+        if (folder / name).exists() and not (folder / MANIFEST).exists():
+            raise FileExistsError(
+                f"{folder} holds a {name} that is not from probreward. "
+                "Save the model in a folder of its own."
+            )
 
 
 def save_folder(
@@ -63,7 +67,7 @@ def save_folder(
             _sync(file)
     for old in folder.glob(_tensor_file(folder, "?" * 16).name):
         if old != tensor_file:
-            old.unlink()
+            old.unlink(missing_ok=True)
 
 
 def load_folder(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:

@@ -29,13 +29,15 @@ def main(
         grpo: Fields of TRL's GRPOConfig, such as '{"max_steps": 100}'.
     """
     defaults = {"use_cpu": not torch.accelerator.is_available(), "beta": 0.05}
-    # First, since it gives each process its own GPU, where the reward model then loads.
     config = GRPOConfig(output_dir=output, **(defaults | (grpo or {})))
     trainer = GRPOTrainer(
         model=policy,
         reward_funcs=RewardModel.from_pretrained(reward_model).as_reward_func(),
         train_dataset=Dataset.from_list(
-            [{"prompt": row["prompt"]} for _, row in read_rows(prompts)]
+            [
+                {"prompt": row["prompt"]}
+                for _, row in read_rows(prompts, is_header=lambda names: "prompt" in names)
+            ]
         ),
         args=config,
     )

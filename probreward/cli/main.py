@@ -5,42 +5,61 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Any
 
 from jsonargparse import ArgumentParser
-from jsonargparse.typing import PositiveInt
+from jsonargparse.typing import NonNegativeInt, PositiveInt, restricted_number_type
 
 from probreward import __version__
+from probreward.data.config import DataConfig
 from probreward.encoding.config import DEFAULT_ENCODER, PrecisionSetting
-from probreward.reward.config import RewardConfig, Scoring
+from probreward.reward.config import NUM_PROBED, RewardConfig, Scoring
 
 DEMO_POLICY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+INSPECTED = {"encoder", "window_tokens", "keep_reasoning"}
+SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
+Port = restricted_number_type("Port", int, [(">=", 0), ("<=", 65535)])
 
 
 def build_parser() -> ArgumentParser:
-    train = ArgumentParser(description="Fit a reward model on preferences, and save it.")
-    train.add_argument("--config", action="config", help="A YAML file with any of these options.")
-    train.add_argument("--data", type=str, required=True, help="A file, a folder or a Hub id.")
-    train.add_argument("--output", type=str, required=True, help="The folder to save in.")
-    train.add_class_arguments(RewardConfig)
+    inspect = _reading("Show how preferences are read, and what in them would hurt training.")
+    inspect.add_class_arguments(
+        RewardConfig, skip={name for name in vars(RewardConfig()) if name not in INSPECTED}
+    )
 
-    reward = ArgumentParser(description="Write each row with its reward, as JSON Lines.")
+    train = _reading("Fit a reward model on preferences, and save it.")
+    train.add_argument("--config", action="config", help="A YAML file with any of these options.")
+    train.add_argument("--output", type=str, required=True, help="The folder to save in.")
+    train.add_class_arguments(RewardConfig, skip={*vars(DataConfig())})
+
+    reward = _loading(_reading("Write each row with its reward, as JSON Lines."))
     reward.add_argument("--model", type=str, required=True, help="A folder that train wrote.")
-    reward.add_argument(
-        "--data",
-        type=str,
-        required=True,
-        help="Rows with prompt and completion, or messages, or chosen and rejected.",
-    )
     reward.add_argument("--output", type=str | None, help="A file. By default, standard output.")
-    reward.add_argument("--split", type=str | None, help="The split of a folder or a Hub id.")
     reward.add_class_arguments(Scoring)
-    reward.add_argument("--encoder", type=str | None, help="Where the encoder is, if it has moved.")
-    reward.add_argument("--device", type=str | None, help="By default, a GPU if there is one.")
-    reward.add_argument(
-        "--precision", type=PrecisionSetting | None, help="By default, as in training."
+
+    evaluate = _loading(_reading("Measure reward models on preferences, and write a report."))
+    evaluate.add_argument(
+        "--model",
+        required=True,
+        **SEVERAL,
+        help="Folders that train wrote, or any sequence classifiers.",
     )
-    reward.add_argument("--batch_tokens", type=int | None, help="Tokens in a batch.")
-    reward.add_argument("--max_answer_tokens", type=int | None, help="By default, as in training.")
+    evaluate.add_argument("--output", type=str, required=True, help="The folder to write in.")
+    evaluate.add_argument("--texts", type=bool, default=True, help="Quote the worst mistakes.")
+    evaluate.add_argument(
+        "--num_probed", type=NonNegativeInt, default=NUM_PROBED, help="Answers to try hacks on."
+    )
+
+    serve = _loading(ArgumentParser(description="Serve rewards over HTTP."))
+    serve.add_argument("--model", type=str, required=True, help="A folder that train wrote.")
+    serve.add_argument(
+        "--host", type=str, default="127.0.0.1", help="Any but loopback needs PROBREWARD_TOKEN."
+    )
+    serve.add_argument("--port", type=Port, default=8000, help="0 picks a free one.")
+    serve.add_class_arguments(Scoring)
+    serve.add_argument(
+        "--allow_unlearned", type=bool, default=False, help="Serve a model that learned nothing."
+    )
 
     demo = ArgumentParser(description="Learn a simulated annotator, then run GRPO against it.")
     demo.add_argument("--encoder", type=str, default=DEFAULT_ENCODER, help="The reward's encoder.")
@@ -55,8 +74,27 @@ def build_parser() -> ArgumentParser:
         version=__version__,
     )
     commands = parser.add_subcommands(dest="command")
-    for name, command in (("train", train), ("reward", reward), ("demo", demo)):
+    parsers = {"inspect": inspect, "train": train, "reward": reward, "evaluate": evaluate}
+    for name, command in (parsers | {"serve": serve, "demo": demo}).items():
         commands.add_subcommand(name, command, help=command.description)
+    return parser
+
+
+def _reading(description: str) -> ArgumentParser:
+    parser = ArgumentParser(description=description)
+    parser.add_argument("--data", required=True, **SEVERAL, help="Files, folders or Hub ids.")
+    parser.add_class_arguments(DataConfig)
+    return parser
+
+
+def _loading(parser: ArgumentParser) -> ArgumentParser:
+    parser.add_argument("--encoder", type=str | None, help="Where the encoder is, if it has moved.")
+    parser.add_argument("--device", type=str | None, help="By default, a GPU if there is one.")
+    parser.add_argument(
+        "--precision", type=PrecisionSetting | None, help="By default, as in training."
+    )
+    parser.add_argument("--batch_tokens", type=int | None, help="Tokens in a batch.")
+    parser.add_argument("--max_answer_tokens", type=int | None, help="By default, as in training.")
     return parser
 
 

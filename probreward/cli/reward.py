@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -14,24 +15,34 @@ from typing import IO, Any, cast
 from scipy.special import expit
 from tqdm.auto import tqdm
 
-from probreward.data.layouts import located, normalise_columns, read_candidate, read_pair
+from probreward.data.columns import Columns, find_layout, has_rivals, listed
+from probreward.data.config import DataConfig
+from probreward.data.preferences import as_text, read_contest
+from probreward.data.prompts import read_prompt
 from probreward.data.records import Candidate
 from probreward.data.sources import read_rows
 from probreward.reward.config import Scoring
 from probreward.reward.model import RewardModel
 from probreward.reward.scorer import Scorer
 from probreward.storage import replacing
+from probreward.team import Team, launched_team
 
 ROWS_AT_A_TIME = 1024
+LONE_ANSWERS = ("completion", "response", "answer", "output", "messages")
 
 
-def run(model: str, data: str, output: str | None, split: str | None, **options: Any) -> None:
+def run(model: str, data: list[str], output: str | None, **options: Any) -> None:
     scoring = Scoring(**{each.name: options.pop(each.name) for each in fields(Scoring)})
-    rows = read_rows(data, split)
-    with _opened(output) as file, tqdm(desc="Scoring", unit="row", disable=None) as bar:
+    config = DataConfig(**{each.name: options.pop(each.name) for each in fields(DataConfig)})
+    columns, team = Columns(config.column_names), launched_team()
+    rows = read_rows(data, config, columns.is_header)
+    with (
+        _opened(output if team.is_main else os.devnull) as file,
+        tqdm(desc="Scoring", unit="row", disable=None if team.is_main else True) as bar,
+    ):
         scorer = RewardModel.from_pretrained(model, **options).scorer
-        while chunk := list(islice(rows, ROWS_AT_A_TIME)):
-            for row in _with_rewards(scorer, chunk, scoring):
+        while chunk := list(islice(rows, ROWS_AT_A_TIME * team.size)):
+            for row in _with_rewards(scorer, columns, chunk, scoring, team):
                 line = json.dumps(row, ensure_ascii=False, default=str) + "\n"
                 file.write(line.encode(errors="backslashreplace"))  # a lone surrogate, as JSON
             bar.update(len(chunk))
@@ -54,33 +65,45 @@ def _opened(output: str | None) -> Iterator[IO[bytes]]:
 
 
 def _with_rewards(
-    scorer: Scorer, rows: Sequence[tuple[str, Any]], scoring: Scoring
+    scorer: Scorer, columns: Columns, rows: Sequence[tuple[str, Any]], scoring: Scoring, team: Team
 ) -> Iterator[dict[str, Any]]:
-    groups = [_candidates(scorer, place, row) for place, row in rows]
-    places = [place for (place, _), group in zip(rows, groups, strict=True) for _ in group]
-    candidates = [candidate for group in groups for candidate in group]
-    columns = scorer.apply(partial(scorer.head.predict, scoring=scoring), candidates, places)
-    results = iter(columns.tolist())
-    for (_, row), group in zip(rows, groups, strict=True):
-        if len(group) == 1:
-            yield {**row, **_fields("", *next(results))}
-        else:
-            chosen, rejected = islice(results, 2)
-            yield {
-                **row,
-                **_fields("chosen_", *chosen),
-                **_fields("rejected_", *rejected),
-                "win_probability": float(expit(chosen[0] - rejected[0])),
-            }
+    read = [_candidates(scorer, columns, place, row) for place, row in rows]
+    places = [place for (place, _), (_, group) in zip(rows, read, strict=True) for _ in group]
+    candidates = [candidate for _, group in read for candidate in group]
+    predict_fn = partial(scorer.head.predict, scoring=scoring)
+    results = iter(scorer.apply(predict_fn, candidates, places, team).tolist())
+    for (_, row), (prefixes, group) in zip(rows, read, strict=True):
+        rewards, stds, inside = map(list, zip(*islice(results, len(group)), strict=True))
+        lists = {"reward": rewards, "std": stds, "in_support": [each > 0 for each in inside]}
+        added = {
+            p + name: values[i] for i, p in enumerate(prefixes) for name, values in lists.items()
+        }
+        if len(group) == 2:
+            added["win_probability"] = float(expit(rewards[0] - rewards[1]))
+        yield {**row, **({} if prefixes else lists), **added}
 
 
-def _fields(prefix: str, reward: float, std: float, in_support: float) -> dict[str, float]:
-    return {f"{prefix}reward": reward, f"{prefix}std": std, f"{prefix}in_support": in_support > 0}
-
-
-def _candidates(scorer: Scorer, place: str, row: object) -> Sequence[Candidate]:
-    with located(place):
-        columns = normalise_columns(row)
-        if columns.get("chosen") is not None and columns.get("completion") is None:
-            return read_pair(columns, scorer.renderer)
-        return [read_candidate(columns, scorer.renderer)]
+def _candidates(
+    scorer: Scorer, columns: Columns, place: str, row: object
+) -> tuple[Sequence[str], Sequence[Candidate]]:
+    """A row's answers, and what their new fields begin with. Without that, the fields are lists."""
+    try:
+        named = columns.fields(row)
+        for name in LONE_ANSWERS:
+            if named.get(name) is not None and (name == "completion" or not has_rivals(named)):
+                if name == "messages" and isinstance(named[name], str):
+                    raise ValueError("`messages` is a string. Write it as a list of messages.")
+                prompt = read_prompt({key: value for key, value in named.items() if key != name})
+                if prompt is not None or name == "messages":
+                    return [""], [scorer.renderer.candidate(as_text(prompt), as_text(named[name]))]
+        if not has_rivals(named):
+            raise ValueError(
+                f"there is nothing to score; the row has {listed([*named])}. "
+                "Give `prompt` and `completion`, or `messages`, or `chosen` and `rejected`."
+            )
+        layout = find_layout(named)
+        group = read_contest(place, named, layout, scorer.renderer)[1].candidates
+    except ValueError as error:
+        raise ValueError(f"{place}: {error}") from error
+    is_pair = layout.columns[0].startswith("chosen") and len(group) == 2
+    return ["chosen_", "rejected_"] if is_pair else [], group

@@ -5,10 +5,12 @@ from typing import Any
 
 from probreward.reward.model import RewardModel
 from probreward.storage import check_writable
+from probreward.team import launched_team
 
 
-def run(data: str, output: str, **options: Any) -> None:
+def run(data: list[str], output: str, **options: Any) -> None:
     check_writable(Path(output).expanduser())  # now, and not after an hour of encoding
     model = RewardModel.fit(data, **options)
-    model.save_pretrained(output)
-    print(f"Saved to {output}\n{model.report}")
+    if not options["distributed"] or launched_team().is_main:
+        model.save_pretrained(output)
+        print(f"Saved to {output}\n{model.report}")

@@ -108,7 +108,7 @@ def _json_rows(path: Path, file: TextIO) -> Rows:
 
 
 def _list_rows(path: Path, file: TextIO, number: int) -> Rows:
-    """Read the items of a JSON list, whose bracket is on line `number`, without holding them all."""
+    """Read the items of a JSON list, whose bracket is on line `number`, a block at a time."""
     decoder, text, at, index = json.JSONDecoder(), "", 0, 0
     while True:
         start = _BETWEEN_ROWS.match(text, at).end()  # type: ignore[union-attr]

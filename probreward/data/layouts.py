@@ -1,177 +1,290 @@
-"""Rows to comparisons: TRL's preference layouts, and HH transcripts."""
+"""The layouts that preference data comes in: one function each, and the table of them all."""
 
-import logging
+import json
+import math
 import reprlib
-import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import takewhile
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import product
+from typing import Any, NamedTuple
 
-from probreward.data.messages import (
-    Renderer,
-    is_transcript,
-    merge_prompts,
-    opens_conversation,
-    transcript_messages,
+from probreward.data.labels import (
+    Fields,
+    Verdict,
+    check_size,
+    first_number,
+    is_blank,
+    named_winner,
+    number,
+    ranking,
+    signed,
+    votes,
+    winner_index,
 )
-from probreward.data.reasoning import OPEN
-from probreward.data.records import Candidate, Comparison, Turns
-from probreward.data.sources import Source, read_rows
-
-logger = logging.getLogger(__name__)
-
-Item = TypeVar("Item")
-
-PAIR_COLUMNS = ("prompt", "chosen", "rejected")
-OTHER_PROMPT_COLUMNS = (
-    *("question", "instruction", "input", "query", "problem", "task"),
-    *("context", "history", "messages", "conversation", "conversations"),
-)
+from probreward.data.messages import is_list
+from probreward.data.prompts import PROMPT_COLUMNS, alternating, read_prompt
 
 
-@dataclass(frozen=True)
-class Preferences:
-    """The usable comparisons of a source, and an account of the rest.
+class Judged(NamedTuple):
+    """A row's texts as they stand, and what it says of them.
 
     Attributes:
-        comparisons: In the source's order.
-        left_out: How many rows were left out, by reason.
+        prompt: `None` if the answers begin with it.
+        answers: Strings or messages.
+        verdicts: Empty if the row has no label.
+        rating: Of a lone answer, whose rivals are in other rows.
+        num_correct: How many of the first answers are right, where the rest are wrong.
+        flaw: Why the label cannot be used.
     """
 
-    comparisons: list[Comparison]
-    left_out: dict[str, int]
+    prompt: Any
+    answers: Sequence[Any]
+    verdicts: Sequence[Verdict]
+    rating: float | None = None
+    num_correct: int | None = None
+    flaw: str | None = None
 
 
-def read_preferences(source: Source, renderer: Renderer, split: str | None = None) -> Preferences:
-    comparisons, left_out, columns = [], Counter[str](), set[str]()
-    for place, row in read_rows(source, split):
-        with located(place):
-            fields = normalise_columns(row)
-            winner, loser = read_pair(fields, renderer)
-        columns.update(fields)
-        if winner == loser:
-            left_out["identical answers"] += 1
-        else:
-            comparisons.append(Comparison(winner, loser, place))
-    if unused := sorted(columns.difference(PAIR_COLUMNS)):
-        logger.warning("Columns not used: %s.", ", ".join(unused))
-    if bare := [each.place for each in comparisons if not each.winner.prompt]:
-        logger.warning("Pairs without a prompt: %d, the first at %s.", len(bare), bare[0])
-    return Preferences(comparisons, dict(left_out))
+class Layout(NamedTuple):
+    """A row that has all `columns` is read by `read_fn`, which may use the `optional` ones too."""
+
+    name: str
+    columns: tuple[str, ...]
+    read_fn: Callable[[Fields], Judged]
+    optional: tuple[str, ...] = ()
 
 
-@contextmanager
-def located(place: str) -> Iterator[None]:
-    """Say where an error in the input is."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{place}: {error}") from error
+CHOSEN_SCORES = ("score_chosen", "chosen_score", "chosen_rating", "rating_chosen")
+REJECTED_SCORES = ("score_rejected", "rejected_score", "rejected_rating", "rating_rejected")
+VOTES = ("votes_chosen", "votes_rejected", "votes_tie")
+SOFT_LABELS = ("probability", "soft_label", "p_chosen")
+PAIR_LABELS = frozenset({*CHOSEN_SCORES, *REJECTED_SCORES, *VOTES, *SOFT_LABELS, "margin", "tie"})
+SIDE_LABELS = (
+    *("winner", "winner_number", "a_wins", "b_wins", "margin"),
+    *("votes_a", "votes_b", "votes_tie", "score_a", "score_b", "rating_a", "rating_b"),
+)
+RATINGS = ("rating", "score", "helpfulness")
+LIST_SCORES = ("scores", "ratings", "rewards")
+ITEM_TEXTS = ("response", "answer", "completion", "text")
 
 
-def normalise_columns(row: object) -> dict[str, Any]:
-    if not isinstance(row, Mapping):
-        raise ValueError(
-            f"found {reprlib.repr(row)} where a row belongs. "
-            "Give each row as an object with named columns."
-        )
-    fields = {str(name).strip().lower(): value for name, value in row.items()}
-    if len(fields) < len(row):
-        raise ValueError("two column names differ only in case or spaces. Rename one.")
-    return fields
+def chosen_and_rejected(fields: Fields, names: Sequence[str] = ("chosen", "rejected")) -> Judged:
+    prompt, answers = read_prompt(fields), [fields[names[0]], fields[names[1]]]
+    if is_list(answers[0]) and len(answers[0]) and isinstance(answers[0][0], str):
+        return _best_of_many(prompt, *answers)
+    if PAIR_LABELS.isdisjoint(fields):
+        return Judged(prompt, answers, [Verdict()])
+    margin = first_number(fields, "margin")
+    high, low = first_number(fields, *CHOSEN_SCORES), first_number(fields, *REJECTED_SCORES)
+    if margin is None and high is not None and low is not None:
+        margin = high - low
+    if margin is not None and margin < 0:
+        return Judged(prompt, answers, [], flaw="scores or a margin that contradict the label")
+    share = first_number(fields, *SOFT_LABELS, low=0, high=1)
+    if first_number(fields, "tie", low=0, high=1) or (high is not None and high == low):
+        share, margin = 0.5, None
+    counted = votes(*(first_number(fields, name, low=0) for name in VOTES))
+    verdict = counted[0] if counted else Verdict(1.0 if share is None else share)
+    return Judged(prompt, answers, [verdict._replace(margin=margin)])
 
 
-def read_pair(fields: Mapping[str, Any], renderer: Renderer) -> tuple[Candidate, Candidate]:
-    """Return the chosen and the rejected candidate, which share one prompt."""
-    for name in ("chosen", "rejected"):
-        if fields.get(name) is None:
-            raise ValueError(
-                f"`{name}` is missing; the row has {_filled(fields)}. A comparison needs "
-                "`chosen` and `rejected`, and `prompt` unless both begin with it."
-            )
-    prompt, answers = fields.get("prompt"), [fields["chosen"], fields["rejected"]]
-    if all(_is_whole_transcript(answer, prompt) for answer in answers):
-        answers = [transcript_messages(answer) for answer in answers]
-    elif prompt is None and all(isinstance(answer, str) for answer in answers):
-        _refuse_unread_prompt(fields)
-        cut = _prompt_length(*answers)
-        prompt, answers = answers[0][:cut], [answer[cut:] for answer in answers]
-
-    context = renderer.prompt(prompt)
-    chosen, rejected = (renderer.completion(prompt, answer) for answer in answers)
-    if opens_conversation(chosen) or opens_conversation(rejected):
-        cut = _num_prompt_turns(chosen, rejected)
-        context = merge_prompts(context, chosen[:cut])
-        chosen, rejected = chosen[cut:], rejected[cut:]
-        if opens_conversation(chosen) or opens_conversation(rejected):
-            raise ValueError(
-                "`chosen` and `rejected` answer different prompts. "
-                "Make the conversations the same up to the assistant's answer."
-            )
-    return Candidate(context, chosen), Candidate(context, rejected)
+def _best_of_many(prompt: Any, right: Sequence[str], wrong: Any) -> Judged:
+    """RewardBench 2, where `chosen` and `rejected` list several answers each."""
+    answers = [*right, *(wrong if is_list(wrong) else [wrong])]
+    check_size(len(answers))
+    pairs = list(product(range(len(right)), range(len(right), len(answers))))
+    verdicts = [Verdict(1.0, (len(answers) - 1) / len(pairs), None, *pair) for pair in pairs]
+    return Judged(prompt, answers, verdicts, num_correct=len(right))
 
 
-def read_candidate(fields: Mapping[str, Any], renderer: Renderer) -> Candidate:
-    """Return the one candidate of a row that is to be scored."""
-    if fields.get("prompt") is not None and fields.get("completion") is not None:
-        return renderer.candidate(fields["prompt"], fields["completion"])
-    if isinstance(fields.get("messages"), str):
-        raise ValueError("`messages` is a string. Write it as a list of messages.")
-    if fields.get("messages") is not None:
-        return renderer.candidate(fields.get("prompt"), fields["messages"])
-    raise ValueError(
-        f"there is nothing to score; the row has {_filled(fields)}. "
-        "Give `prompt` and `completion`, or `messages`, or `chosen` and `rejected`."
+def openai_dpo(fields: Fields) -> Judged:
+    answers = [fields["preferred_output"], fields["non_preferred_output"]]
+    request = fields["input"]
+    return Judged(
+        request["messages"] if isinstance(request, Mapping) else request, answers, [Verdict()]
     )
 
 
-def _shared_start(first: Iterable[Item], second: Iterable[Item]) -> list[Item]:
-    pairs = zip(first, second, strict=False)
-    return [item for item, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
+def two_sides(fields: Fields, names: Sequence[str]) -> Judged:
+    """Two answers and any kind of label: a spreadsheet, or Arena's conversations."""
+    answers, label = [fields[name] for name in names], partial(first_number, fields)
+    verdicts = (
+        votes(label("votes_a", low=0), label("votes_b", low=0), label("votes_tie", low=0))
+        or named_winner(fields.get("winner"), answers, [name[-1] for name in names])
+        or ranking([label("score_a", "rating_a"), label("score_b", "rating_b")])
+    )
+    for name, a_wins, b_wins in (("a_wins", 1, 0), ("b_wins", 0, 1), ("winner_number", 1, 2)):
+        if (code := label(name, low=min(a_wins, b_wins), high=max(a_wins, b_wins))) is not None:
+            verdicts = [Verdict(abs(code - b_wins))]
+    if (margin := label("margin", low=0)) is not None:
+        verdicts = [verdict._replace(margin=margin) for verdict in verdicts]
+    return Judged(read_prompt(fields), answers, verdicts)
 
 
-def _filled(fields: Mapping[str, Any]) -> str:
-    return ", ".join(f"`{name}`" for name in fields if fields[name] is not None) or "no values"
+def arena_55k(fields: Fields) -> Judged:
+    asked, *sides = (_turn_list(fields[name]) for name in ("prompt", "response_a", "response_b"))
+    if any(len(side) != len(asked) for side in sides):
+        raise ValueError(
+            "`prompt` and the responses list different numbers of turns. Make them equal."
+        )
+    wins = (first_number(fields, f"winner_{name}", low=0) for name in ("model_a", "model_b", "tie"))
+    return Judged(
+        None, [alternating(zip(asked, side, strict=True)) for side in sides], votes(*wins)
+    )
 
 
-def _refuse_unread_prompt(fields: Mapping[str, Any]) -> None:
-    """Taking such a row's prompt for implicit would quietly train without one."""
-    for name in OTHER_PROMPT_COLUMNS:
-        if fields.get(name):
-            raise ValueError(
-                f"there is no `prompt`, but there is `{name}`. If that is the prompt, "
-                "rename it to `prompt`; if not, remove it."
-            )
+def helpsteer2_preference(fields: Fields) -> Judged:
+    answers = [fields["response_1"], fields["response_2"]]
+    return Judged(read_prompt(fields), answers, signed(first_number(fields, "preference_strength")))
 
 
-def _is_whole_transcript(answer: Any, prompt: object) -> bool:
-    """An answer may begin with "Human:" too. A whole transcript also holds any stated prompt."""
-    return is_transcript(answer) and (not isinstance(prompt, str) or prompt.strip() in answer)
+def helpsteer3(fields: Fields) -> Judged:
+    verdicts = signed(first_number(fields, "overall_preference"))
+    if verdicts and is_list(raters := fields.get("individual_preference")):
+        scores = [number(rater["score"], "score") or 0 for rater in raters]
+        counted = votes(sum(s < 0 for s in scores), sum(s > 0 for s in scores), scores.count(0))
+        if counted and (counted[0].share - 0.5) * (verdicts[0].share - 0.5) > 0:
+            verdicts = [verdicts[0]._replace(share=counted[0].share)]
+    return Judged(read_prompt(fields), [fields["response1"], fields["response2"]], verdicts)
 
 
-def _num_prompt_turns(first: Turns, second: Turns) -> int:
-    """Count the shared turns. Shared tool calls stay in the answers, as they do in scoring."""
-    cut = len(_shared_start(first, second))
-    while cut and first[cut - 1].role in ("assistant", "tool"):
-        around = first[cut - 1 : cut + 1] + second[cut : cut + 1]
-        if [turn.role for turn in around] == ["assistant"] * 3:  # transcripts have such runs
-            break
-        cut -= 1
-    return cut
+def shp(fields: Fields) -> Judged:
+    a_wins, ratio = (
+        first_number(fields, "labels", low=0, high=1),
+        first_number(fields, "score_ratio"),
+    )
+    margin = math.log(ratio) if ratio and ratio >= 1 else None
+    verdicts = [] if a_wins is None else [Verdict(a_wins, margin=margin)]
+    return Judged(fields["history"], [fields["human_ref_a"], fields["human_ref_b"]], verdicts)
 
 
-def _prompt_length(first: str, second: str) -> int:
-    """Find where two texts part, never inside a word or reasoning, leaving both an answer."""
-    cut = len(_shared_start(first.rstrip()[:-1], second.rstrip()[:-1]))
-    while cut and _in_word(first[cut - 1]) and (_in_word(first[cut]) or _in_word(second[cut])):
-        cut -= 1
-    return first.rindex(OPEN, 0, cut) if OPEN in first[:cut] else cut
+def pku_safe_rlhf(fields: Fields) -> Judged:
+    answers = [fields["response_0"], fields["response_1"]]
+    return Judged(read_prompt(fields), answers, winner_index(fields, "better_response_id"))
 
 
-def _in_word(character: str) -> bool:
-    # Wide scripts, such as Chinese, put no spaces between words: any place is a boundary.
-    spaced = unicodedata.east_asian_width(character) != "W"
-    return spaced and (unicodedata.category(character)[0] in "LMN" or character in "'\u2019")
+def summaries(fields: Fields) -> Judged:
+    source = (fields["info"].get(name) for name in ("title", "post", "article"))
+    if len(texts := [summary["text"] for summary in fields["summaries"]]) != 2:
+        raise ValueError(f"`summaries` has {len(texts)} items. Give two.")
+    return Judged("\n\n".join(filter(None, source)), texts, winner_index(fields, "choice"))
+
+
+def best_first(fields: Fields, name: str) -> Judged:
+    if not is_list(answers := fields[name]):
+        return unpaired(fields)
+    return Judged(read_prompt(fields), answers, ranking(range(0, -len(answers), -1), margins=False))
+
+
+def scored_list(fields: Fields, name: str) -> Judged:
+    """Answers with a score or a rank each: in a list beside them, or in the answer's own object."""
+    answers = fields[name]
+    lists = {key: fields[key] for key in (*LIST_SCORES, "ranks") if fields.get(key) is not None}
+    if is_list(answers) and all(
+        isinstance(each, Mapping) and "role" not in each for each in answers
+    ):
+        for key, plural in (
+            ("overall_score", "scores"),
+            *((k[:-1], k) for k in (*LIST_SCORES, "ranks")),
+        ):
+            if any(key in each for each in answers):
+                lists.setdefault(plural, [each.get(key) for each in answers])
+        answers = [next((each[key] for key in ITEM_TEXTS if key in each), None) for each in answers]
+    key, values = next(iter(lists.items()), ("", None))
+    if not (is_list(answers) and is_list(values) and len(values) == len(answers)):
+        raise ValueError(
+            f"`{name}` needs a list of answers, and as many `scores` or `ranks` (1 is best). "
+            f"If the list is in order, best first, map it: columns ranked={name}."
+        )
+    sign, scores = -1 if key == "ranks" else 1, (number(value, key) for value in values)
+    verdicts = ranking([score and sign * score for score in scores], margins=key != "ranks")
+    return Judged(read_prompt(fields), answers, verdicts)
+
+
+def rated(fields: Fields, name: str) -> Judged:
+    rank = first_number(fields, "rank")
+    rating = first_number(fields, *RATINGS) if rank is None else -rank
+    return Judged(read_prompt(fields), [fields[name]], [], rating)
+
+
+def unpaired(fields: Fields) -> Judged:
+    raise ValueError(
+        "this row has one answer and no rival, so it holds no comparison: a good or bad `label` "
+        "does not say which of two answers is better. Give `chosen` and `rejected`, or a `rating` "
+        "for each of several answers to one prompt."
+    )
+
+
+def _turn_list(cell: Any) -> list[str]:
+    try:
+        turns = json.loads(cell, strict=False) if isinstance(cell, str) else cell
+    except (ValueError, RecursionError):
+        turns = None
+    if not is_list(turns):
+        raise ValueError(f"{reprlib.repr(cell)} is not a JSON list of turns. Write it as one.")
+    return ["" if is_blank(turn) else turn for turn in turns]
+
+
+_SIDES = [
+    ("a", "b"),
+    *(
+        (f"{stem}{first}", f"{stem}{second}")
+        for stem in ("response", "answer", "completion", "output", "option", "text", "conversation")
+        for first, second in (("_a", "_b"), ("_1", "_2"), ("1", "2"), ("_0", "_1"))
+    ),
+]
+_PAIRS = [
+    ("chosen", "rejected"),
+    ("chosen_messages", "rejected_messages"),
+    ("chosen_response", "rejected_response"),
+]
+_ARENA_WINS = ("winner_model_a", "winner_model_b")
+
+# The first that fits is taken, so the particular come before the general.
+LAYOUTS = [
+    *(
+        Layout(
+            "chosen and rejected", names, partial(chosen_and_rejected, names=names), (*PAIR_LABELS,)
+        )
+        for names in _PAIRS
+    ),
+    Layout("OpenAI DPO", ("input", "preferred_output", "non_preferred_output"), openai_dpo),
+    Layout(
+        "Arena 55k",
+        ("prompt", "response_a", "response_b", *_ARENA_WINS),
+        arena_55k,
+        ("winner_tie",),
+    ),
+    Layout(
+        "HelpSteer2 preference",
+        ("response_1", "response_2", "preference_strength"),
+        helpsteer2_preference,
+    ),
+    Layout(
+        "HelpSteer3",
+        ("response1", "response2", "overall_preference"),
+        helpsteer3,
+        ("individual_preference",),
+    ),
+    Layout("SHP", ("history", "human_ref_a", "human_ref_b", "labels"), shp, ("score_ratio",)),
+    Layout("PKU-SafeRLHF", ("response_0", "response_1", "better_response_id"), pku_safe_rlhf),
+    Layout("summary comparisons", ("info", "summaries", "choice"), summaries),
+    *(Layout("A and B", names, partial(two_sides, names=names), SIDE_LABELS) for names in _SIDES),
+    *(
+        Layout("scored list", (name,), partial(scored_list, name=name), (*LIST_SCORES, "ranks"))
+        for name in ("responses", "completions", "answers")
+    ),
+    *(
+        Layout("rated answers", (name, rating), partial(rated, name=name))
+        for rating, name in product(
+            (*RATINGS, "rank"), ("response", "completion", "answer", "output")
+        )
+    ),
+    *(
+        Layout("ranked list", (name,), partial(best_first, name=name))
+        for name in ("ranked", "output")
+    ),
+    *(Layout("unpaired", (name,), unpaired) for name in ("completion", "response")),
+    Layout("unpaired", ("messages", "label"), unpaired),
+]
+COMMON_COLUMNS = (*PROMPT_COLUMNS, "weight", "subset", "id")

@@ -5,7 +5,7 @@ import re
 import reprlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -22,9 +22,12 @@ ROLES = {
     "human": "user",
     "assistant": "assistant",
     "model": "assistant",
+    "gpt": "assistant",
+    "function_call": "assistant",
     "tool": "tool",
     "function": "tool",
     "ipython": "tool",
+    "observation": "tool",
 }
 REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 ANSWER_FIELDS = ("tool_calls", "function_call", "refusal", *REASONING_FIELDS)
@@ -41,7 +44,7 @@ def is_transcript(text: object) -> bool:
 def transcript_messages(transcript: str) -> list[Message]:
     _, *pieces = TRANSCRIPT_SPEAKER.split("\n\n" + transcript.lstrip())
     return [
-        {"role": speaker, "content": content}
+        {"role": speaker.lower(), "content": content}
         for speaker, content in zip(pieces[::2], pieces[1::2], strict=True)
     ]
 
@@ -80,16 +83,22 @@ class Renderer:
 
     def turns(self, text: Text, default_role: str) -> Turns:
         if isinstance(text, str):
-            return (self._turn({"role": default_role, "content": text}),)
+            return (self._plain_turn(default_role, text),)
+        if is_list(text):
+            return tuple(map(self._turn, text))
         if isinstance(text, Mapping):
             return (self._turn(text),)
-        if _is_list(text):
-            return tuple(self._turn(message) for message in text)
         raise ValueError(
             f"found {reprlib.repr(text)} where text belongs. Give a string or a list of messages."
         )
 
     def _turn(self, message: object) -> Turn:
+        if isinstance(message, dict) and len(message) == 2:  # most are, and this is quicker
+            role, text = message.get("role"), message.get("content")
+            if isinstance(text, str) and isinstance(role, str) and role in ROLES:
+                return self._plain_turn(ROLES[role], text)
+        if isinstance(message, Mapping) and message.keys() >= {"from", "value"}:  # ShareGPT's
+            message = {"role": message["from"], "content": message["value"]}
         if not isinstance(message, Mapping) or "role" not in message:
             raise ValueError(
                 f"{reprlib.repr(message)} is not a message. "
@@ -100,9 +109,11 @@ class Renderer:
             raise ValueError(
                 f"the role {message['role']!r} is unknown. Use system, user, assistant or tool."
             )
-        text = _content(message) if role != "assistant" else self._answer(message)
-        # Tokenizers refuse the unpaired surrogates that JSON can hold.
-        return Turn(role, text.encode(errors="replace").decode().strip())
+        return _clean(role, _content(message) if role != "assistant" else self._answer(message))
+
+    def _plain_turn(self, role: str, text: str) -> Turn:
+        has_reasoning = role == "assistant" and not self.keep_reasoning and "think>" in text
+        return _clean(role, strip_reasoning(text) if has_reasoning else text)
 
     def _answer(self, message: Message) -> str:
         text = _content(message) or str(message.get("refusal") or "")
@@ -113,7 +124,7 @@ class Renderer:
         calls = message.get("tool_calls")
         if calls is None:
             calls = message.get("function_call") or []
-        return "\n".join([text, *map(_tool_call, calls if _is_list(calls) else [calls])])
+        return "\n".join([text, *map(_tool_call, calls if is_list(calls) else [calls])])
 
 
 def opens_conversation(turns: Turns) -> bool:
@@ -125,6 +136,12 @@ def merge_prompts(stated: Turns, opening: Turns) -> Turns:
     """Join a stated prompt to a conversation's opening turns, without saying anything twice."""
     repeated = set(opening)
     return tuple(turn for turn in stated if turn not in repeated) + opening
+
+
+def _clean(role: str, text: str) -> Turn:
+    # Tokenizers refuse the unpaired surrogates that JSON can hold.
+    text = text if text.isascii() else text.encode(errors="replace").decode()
+    return Turn(role, text.replace("\r\n", "\n").strip())
 
 
 def _content(message: Message) -> str:
@@ -160,12 +177,12 @@ def _thoughts(message: Message) -> list[str]:
     return [*fields, *map(_part_text, parts)]
 
 
-def _is_list(value: object) -> bool:
-    return isinstance(value, list | tuple | np.ndarray)
+def is_list(value: object) -> TypeGuard[Sequence[Any]]:
+    return isinstance(value, (list, tuple, np.ndarray))
 
 
 def _parts(content: Any) -> list[Message] | None:
-    if _is_list(content) and all(isinstance(part, Mapping) and "type" in part for part in content):
+    if is_list(content) and all(isinstance(part, Mapping) and "type" in part for part in content):
         return list(content)
     return None
 

@@ -28,13 +28,27 @@ class Candidate(NamedTuple):
         texts = (turn.text for turn in self.completion if turn.role == "assistant")
         return "\n\n".join(filter(None, texts))
 
+    @property
+    def has_answer(self) -> bool:
+        return any(turn.text and turn.role == "assistant" for turn in self.completion)
+
     def with_answer(self, text: str) -> "Candidate":
         return Candidate(self.prompt, (Turn("assistant", text.strip()),))
 
 
 class Comparison(NamedTuple):
-    """Two candidates for one prompt, and where they were read, for error messages."""
+    """Two candidates for one prompt.
+
+    Attributes:
+        place: Where they were read, for error messages.
+        share: Of the preference that goes to the winner, from 0.5 for a tie to 1.
+        weight: How many judgements that stands for.
+        margin: By how much the winner leads, in the data's own units.
+    """
 
     winner: Candidate
     loser: Candidate
     place: str
+    share: float = 1.0
+    weight: float = 1.0
+    margin: float | None = None

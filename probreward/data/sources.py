@@ -1,17 +1,20 @@
-"""Rows from wherever users keep them: a file, a folder, the Hub, a `Dataset` or a list."""
+"""Rows from wherever users keep them: files, folders, the Hub, a `Dataset` or a list."""
 
 import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from probreward.data.config import DataConfig
 from probreward.data.files import FORMATS, is_data_file, read_file
-from probreward.data.tables import Rows
+from probreward.data.tables import HeaderTest, Rows
 
-Source = str | os.PathLike[str] | Iterable[Mapping[str, Any]] | Mapping[str, Any]
+# A path, a Hub id, a `Dataset` or a `DatasetDict`, a list of those, or rows.
+Source = str | os.PathLike[str] | Iterable[Any]
 
 logger = logging.getLogger(__name__)
 
@@ -21,12 +24,23 @@ HELD_OUT_NAME = re.compile(r"(?<![a-z])(test|val|dev|eval|held|hold)", re.IGNORE
 SHARD_NUMBER = re.compile(r"[-_]\d+(-of-\d+)?$")
 
 
-def read_rows(source: Source, split: str | None = None) -> Rows:
+def rereadable(source: Source) -> Source:
+    """The same source, in a form that can be read twice."""
+    return list(source) if isinstance(source, Iterator) else source
+
+
+def read_rows(
+    source: Source, config: DataConfig | None = None, is_header: HeaderTest = lambda names: False
+) -> Rows:
     """Yield each row with its place. Of several splits, read the named one or the training one."""
+    config = config or DataConfig()
     if isinstance(source, str | os.PathLike):
-        return _from_location(os.fspath(source), split)
+        return _from_location(os.fspath(source), config, is_header)
+    if isinstance(source, list | tuple) and source and all(map(_is_source, source)):
+        # A list, so that a misspelt name is refused before any is read.
+        return chain.from_iterable([read_rows(each, config, is_header) for each in source])
     if isinstance(source, Mapping) and all(hasattr(each, "features") for each in source.values()):
-        return _numbered(_pick_split(source, split, "The data"))
+        return _numbered(_pick_split(source, config.split, "The data"))
     if isinstance(source, Mapping) or hasattr(source, "columns"):
         raise ValueError(
             "The data is a table of columns. Give its rows, or wrap it with "
@@ -35,27 +49,32 @@ def read_rows(source: Source, split: str | None = None) -> Rows:
     return _numbered(source)
 
 
-def _from_location(name: str, split: str | None) -> Rows:
+def _is_source(item: object) -> bool:
+    return isinstance(item, str | os.PathLike) or hasattr(item, "column_names")
+
+
+def _from_location(name: str, config: DataConfig, is_header: HeaderTest) -> Rows:
     path = Path(name).expanduser()
-    if path.is_dir():
-        return _from_folder(path, split)
     if path.exists():
-        return read_file(path, _is_header, split)
+        if config.subset:
+            raise ValueError(f"{path} is not on the Hub, and has no subsets. Leave `subset` unset.")
+        read_fn = _from_folder if path.is_dir() else read_file
+        return read_fn(path, is_header, config.split)
     if not HUB_ID.fullmatch(name) or is_data_file(path):
         raise FileNotFoundError(f"{name} does not exist. Give a file, a folder or a Hub id.")
-    import datasets  # slow to import, and text files do without
+    import datasets  # slow to import, and files do without
 
     try:
-        splits = datasets.load_dataset(name)
+        splits = datasets.load_dataset(name, config.subset)
     except OSError as error:
         raise FileNotFoundError(
             f"{name} is neither a path nor a data set that the Hub serves here ({error}). "
             "Check the name and the connection."
         ) from error
-    return _numbered(_pick_split(splits, split, name), f"{name}, ")
+    return _numbered(_pick_split(splits, config.split, name), f"{name}, ")
 
 
-def _from_folder(path: Path, split: str | None) -> Rows:
+def _from_folder(path: Path, is_header: HeaderTest, split: str | None) -> Rows:
     if (path / "state.json").exists() or (path / "dataset_dict.json").exists():
         import datasets
 
@@ -74,7 +93,7 @@ def _from_folder(path: Path, split: str | None) -> Rows:
         wanted = everything
     if skipped := [name for name, files in splits.items() if files[0] not in wanted]:
         logger.warning("Not read from %s: %s.", path, ", ".join(skipped))
-    return (row for file in wanted for row in read_file(file, _is_header))
+    return (row for file in wanted for row in read_file(file, is_header))
 
 
 def _files_by_split(folder: Path) -> dict[str, list[Path]]:
@@ -101,7 +120,3 @@ def _pick_split(splits: Mapping[str, Any], split: str | None, name: str) -> Any:
 
 def _numbered(rows: Iterable[Any], prefix: str = "") -> Rows:
     return ((f"{prefix}row {number}", row) for number, row in enumerate(rows, 1))
-
-
-def _is_header(names: Iterable[str]) -> bool:
-    return bool({"prompt", "chosen", "completion"}.intersection(names))

@@ -15,6 +15,10 @@ MAX_ROW_CHARACTERS = 2**24
 DELIMITERS = ",;\t|"
 
 
+class Cells(dict[str, str]):
+    """A table's row, in which lists and objects can only be written as text."""
+
+
 def column_key(name: object) -> str:
     """A column's name, whatever its case and however its words are joined."""
     return re.sub(r"[\s_-]+", "_", str(name).strip().lower())
@@ -111,4 +115,4 @@ def _named(records: Iterable[tuple[str, list[str]]], remedy: str, padded: bool =
                 f"{place}: found {len(cells)} cells under {len(header)} headings. {remedy}"
             )
         if cells != header:  # as where two files were joined
-            yield place, {name: cell for name, cell in zip(header, cells, strict=False) if name}
+            yield place, Cells(pair for pair in zip(header, cells, strict=False) if pair[0])

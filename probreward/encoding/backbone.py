@@ -1,112 +1,135 @@
 """A Hugging Face model, run as far as the highest layer wanted and no further."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from transformers import AutoModel
-from transformers.pytorch_utils import Conv1D
-from transformers.utils import logging as transformers_logging
 
-Precision = Literal["float32", "bfloat16"]
+from probreward.encoding.attention import COUNTING_FROM_PADDING, PACKABLE, PACKED, Packing
+from probreward.encoding.batches import Batch, packed_batches, padded_batches
+from probreward.encoding.hardware import Precision, has_bfloat16, place
+from probreward.encoding.windows import Window
 
-
-def default_device() -> torch.device:
-    """This process's accelerator if it has one, or else the CPU."""
-    accelerator = torch.accelerator.current_accelerator(check_available=True)
-    if accelerator is None:
-        return torch.device("cpu")
-    return torch.device(accelerator.type, torch.accelerator.current_device_index())
-
-
-def fastest_precision(device: torch.device) -> Precision:
-    """bfloat16 where the hardware has instructions for it. Emulated, it is slower."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        cpu = torch.cpu.get_capabilities()
-        native = device.type == "cpu" and (cpu.get("avx512_bf16") or cpu.get("amx_bf16"))
-    return "bfloat16" if native else "float32"
+PoolFn = Callable[[Tensor], Tensor]  # of a batch's flattened states, shape (tokens, width)
 
 
 class Backbone:
-    """Sums the hidden states of chosen tokens. Layer k is the output of the k-th block."""
+    """Pools the hidden states of chosen layers. Layer k is the output of the k-th block.
+
+    Args:
+        model: As loaded, with any adapter in place.
+        device: Where it is to run.
+        precision: Of its matrix products.
+        has_output: Whether it is a sequence classifier whose output is wanted. It then runs whole.
+        top_layer: The highest that will be asked for, if that is known.
+    """
 
     def __init__(
         self,
-        name: str,
-        revision: str | None,
+        model: Any,
         device: torch.device,
         precision: Precision,
+        has_output: bool = False,
         top_layer: int | None = None,
     ) -> None:
-        self.device, self.precision = device, precision
-        self.model = _load(name, revision)
-        config = self.model.config.get_text_config()
+        self.device, self.precision, self.has_output = device, precision, has_output
+        self.model = (
+            model.get_encoder() if model.config.is_encoder_decoder and not has_output else model
+        )
+        self.config = config = self.model.config.get_text_config()
         self.num_layers: int = config.num_hidden_layers
         self.width: int = config.hidden_size
         self.max_positions: int | None = getattr(config, "max_position_embeddings", None)
+        self.pad_token: int = (
+            getattr(config, "pad_token_id", None) or 0
+        )  # masked out, so any id will do
+        self.has_token_types = False
         config.use_cache = False
 
-        stacks = [module for module in self.model.modules() if isinstance(module, nn.ModuleList)]
+        encoder = model.get_encoder() if model.config.is_encoder_decoder else model
+        stacks = [module for module in encoder.modules() if isinstance(module, nn.ModuleList)]
         self.blocks = max(stacks, key=lambda stack: sum(p.numel() for p in stack.parameters()))
         self.drop_layers_above(top_layer or self.num_layers)
         for block in self.blocks:
             block.register_forward_hook(_pool_block_output)
+        place(self.model, self.blocks, device, precision)
 
-        # Only matrix products gain from bfloat16. The residual stream keeps its digits.
-        for module in self.model.modules():
-            if precision == "bfloat16" and isinstance(module, nn.Linear | Conv1D):
-                module.bfloat16()
-            else:
-                for parameter in module.parameters(recurse=False):
-                    parameter.data = parameter.data.float()
-        self.model.requires_grad_(False).eval().to(device)
+        self.is_causal = getattr(config, "is_causal", True) and all(
+            getattr(module, "is_causal", True) for module in self.blocks.modules()
+        )
+        # A decoder's classifier is one matrix on its last token. Others pool in their own ways.
+        self.reads_last_token = has_output and isinstance(getattr(model, "score", None), nn.Linear)
+        has_kernel = device.type == "cpu" or (has_bfloat16(device) and precision != "float32")
+        is_packable = self.model.config.model_type in PACKABLE
+        self.packs = has_kernel and is_packable and (self.reads_last_token or not has_output)
+        if self.packs:
+            self.model.set_attn_implementation(PACKED)
 
     def drop_layers_above(self, layer: int) -> None:
         """Free the weights of blocks that will never run."""
-        del self.blocks[layer:]
+        if not self.has_output:
+            del self.blocks[layer:]
 
-    @torch.inference_mode()
+    def batches(self, windows: Sequence[Window], budget: int, max_length: int) -> Iterator[Batch]:
+        if self.packs:
+            return packed_batches(windows, budget, share_leads=self.is_causal)
+        alone = self.precision != "float32"
+        return padded_batches(windows, budget, self.pad_token, max_length, alone)
+
     def __call__(
-        self, tokens: Tensor, attended: Tensor, pooled: Tensor, layers: Sequence[int]
-    ) -> Tensor:
-        """Run a batch.
-
-        Args:
-            tokens: Token ids, padded on the right, shape (batch, length).
-            attended: False at padding, same shape.
-            pooled: Each token's weight in each sum, shape (batch, sums, length).
-            layers: Ascending layer numbers, from 1.
-
-        Returns:
-            Float32 sums on the CPU, shape (batch, sums, len(layers), width).
-        """
-        run = _Run(layers, attended.to(self.device), pooled.to(self.device))
-        reset = _current_run.set(run)
-        reduced = self.precision == "bfloat16"
+        self, batch: Batch, layers: Sequence[int], pool_fn: PoolFn, precision: Precision
+    ) -> tuple[list[Tensor], Tensor | None]:
+        """Return what `pool_fn` makes of each of the ascending `layers`, and any output."""
+        run = _Run(layers, batch.tokens.shape[1], pool_fn, stops=not self.has_output)
+        reset, result = _current_run.set(run), None
+        half = torch.float16 if precision == "float16" else torch.bfloat16
         try:
             # Stated either way, since a trainer may call us inside its own autocast.
             with (
-                torch.autocast(self.device.type, torch.bfloat16, enabled=reduced),
+                torch.autocast(self.device.type, half, enabled=precision != "float32"),
                 contextlib.suppress(_TopLayerReached),
             ):
-                self.model(
-                    input_ids=tokens.to(self.device),
-                    attention_mask=run.attended.long(),
-                )
+                model = self.model.base_model if self.reads_last_token else self.model
+                result = model(**self._inputs(batch))
         finally:
             _current_run.reset(reset)
-        if len(run.sums) < len(layers):
+        if len(run.pooled) < len(layers):
             raise ValueError(
                 f"Layer {layers[-1]} of {type(self.model).__name__} never ran. "
                 "Choose lower `layers`, or another encoder."
             )
-        return torch.stack(run.sums, dim=2).cpu()
+        return run.pooled, None if result is None else self._output(batch, result[0].float())
+
+    def _output(self, batch: Batch, result: Tensor) -> Tensor:
+        if self.reads_last_token:
+            # As in `transformers`: the last token that is not padding, even if that is also EOS.
+            tokens, last = batch.tokens.flatten(), batch.origins[:, 1] + batch.answers[:, 1] - 1
+            for row, (lead_origin, origin) in enumerate(batch.origins):
+                while last[row] > lead_origin and tokens[last[row]] == self.config.pad_token_id:
+                    leaves_answer = last[row] == origin + batch.answers[row, 0]
+                    last[row] += (lead_origin - origin if leaves_answer else 0) - 1
+            with torch.autocast(self.device.type, enabled=False):
+                result = self.model.score(result.flatten(0, 1)[last])
+        return result[:, 0] if result.shape[1] == 1 else result[:, 1] - result[:, 0]
+
+    def _inputs(self, batch: Batch) -> dict[str, Any]:
+        inputs: dict[str, Any] = {"input_ids": batch.tokens.to(self.device, non_blocking=True)}
+        if batch.attended is not None:
+            inputs["attention_mask"] = batch.attended.to(self.device).long()
+            if self.has_token_types:
+                is_answer = np.arange(batch.tokens.shape[1]) >= batch.answers[:, :1]
+                inputs["token_type_ids"] = torch.from_numpy(is_answer).to(self.device).long()
+            return inputs
+        packing = Packing(batch.segments, self.device)
+        positions = packing.positions
+        if self.config.model_type in COUNTING_FROM_PADDING:
+            positions = positions + self.pad_token + 1
+        return inputs | {"position_ids": positions, "packing": packing}
 
 
 class _TopLayerReached(Exception):
@@ -116,10 +139,11 @@ class _TopLayerReached(Exception):
 @dataclass
 class _Run:
     layers: Sequence[int]
-    attended: Tensor
-    pooled: Tensor
+    length: int
+    pool_fn: PoolFn
+    stops: bool
     depth: int = 0
-    sums: list[Tensor] = field(default_factory=list)
+    pooled: list[Tensor] = field(default_factory=list)
 
 
 # Not an attribute, so that threads can share one backbone.
@@ -131,37 +155,7 @@ def _pool_block_output(block: nn.Module, inputs: Any, output: Any) -> None:
     run.depth += 1
     if run.depth in run.layers:
         states = output if isinstance(output, Tensor) else output[0]
-        states = states[:, : run.attended.shape[1]].float()  # some models add padding of their own
-        with torch.autocast(states.device.type, enabled=False):
-            run.sums.append(run.pooled @ states.where(run.attended[..., None], 0.0))
-    if run.depth == run.layers[-1]:
+        # Some models add padding of their own.
+        run.pooled.append(run.pool_fn(states[:, : run.length].flatten(0, 1).float()))
+    if run.stops and run.depth == run.layers[-1]:
         raise _TopLayerReached
-
-
-@contextlib.contextmanager
-def quiet_loading() -> Iterator[None]:
-    """Hide the loader's bar, and its report of heads that go unused. Downloads still show."""
-    verbosity = transformers_logging.get_verbosity()
-    transformers_logging.set_verbosity_error()
-    hook = transformers_logging.set_tqdm_hook(
-        lambda bar_fn, args, kwargs: bar_fn(*args, **{**kwargs, "disable": True})
-    )
-    try:
-        yield
-    finally:
-        transformers_logging.set_verbosity(verbosity)
-        transformers_logging.set_tqdm_hook(hook)
-
-
-def _load(name: str, revision: str | None) -> Any:
-    with quiet_loading(), torch.random.fork_rng(devices=[]):
-        model, report = AutoModel.from_pretrained(
-            name, revision=revision, trust_remote_code=False, output_loading_info=True
-        )
-    unused = ("pooler.", "decoder.") if model.config.is_encoder_decoder else ("pooler.",)
-    if missing := sorted(key for key in report["missing_keys"] if not key.startswith(unused)):
-        raise ValueError(
-            f"The encoder {name} lacks {len(missing)} of its weights, such as {missing[0]}, "
-            "so they would be random. Download or save it again."
-        )
-    return model.get_encoder() if model.config.is_encoder_decoder else model

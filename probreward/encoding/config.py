@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 DEFAULT_ENCODER = "ibm-granite/granite-embedding-small-english-r2"
 MIN_ANSWER_LIMIT = 256  # the built-in texts that check an encoder must fit
-PrecisionSetting = Literal["auto", "float32", "bfloat16"]
+PrecisionSetting = Literal["auto", "float32", "bfloat16", "float16"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,18 +15,21 @@ class EncoderConfig:
     Args:
         encoder: A Hub id or a folder: any Hugging Face encoder or decoder model.
         revision: The encoder's branch, tag or commit. The commit is saved with the model.
+        start_from_output: If the encoder is itself a reward model, start from its reward, and
+            read texts in its chat template.
         window_tokens: The most tokens read at once, if the encoder reads that many.
             The prompt gets up to half. A longer answer is read in several windows.
         max_answer_tokens: Longer answers are refused.
         device: Where the encoder runs, such as cpu or cuda:1. By default, a GPU if there is one.
-        precision: Of the encoder's matrix products. auto is bfloat16 where that is faster
+        precision: Of the encoder's matrix products. auto is half precision where that is faster
             and leaves rewards as they are.
-        batch_tokens: Tokens in a batch, padding included. By default, 2048 on a CPU
+        batch_tokens: Tokens in a batch, padding included. By default, 1024 on a CPU
             and 32768 on a GPU.
     """
 
     encoder: str = DEFAULT_ENCODER
     revision: str | None = None
+    start_from_output: bool = True
     window_tokens: int = 4096
     max_answer_tokens: int = 32768
     device: str | None = None
@@ -44,4 +47,6 @@ class EncoderConfig:
                 f"max_answer_tokens is {self.max_answer_tokens}. Give at least {MIN_ANSWER_LIMIT}."
             )
         if self.precision not in get_args(PrecisionSetting):
-            raise ValueError(f"precision is {self.precision!r}. Use auto, float32 or bfloat16.")
+            raise ValueError(
+                f"precision is {self.precision!r}. Use auto, float32, bfloat16 or float16."
+            )

@@ -1,115 +1,140 @@
 """Candidates to the mean hidden states of their answers."""
 
-import math
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from tqdm.auto import tqdm
-from transformers import AutoTokenizer
-from transformers.utils import cached_file
+from transformers import AutoModel, AutoModelForSequenceClassification
 
 from probreward.data.records import Candidate
-from probreward.encoding.backbone import Backbone, default_device, fastest_precision
+from probreward.encoding.adapter import Adapter, checksum, merge
+from probreward.encoding.backbone import Backbone
 from probreward.encoding.config import EncoderConfig
-from probreward.encoding.encoded import NUM_PARTS, TOO_LONG, Encoded, part_edges
+from probreward.encoding.encoded import NUM_PARTS, Encoded
+from probreward.encoding.hardware import Precision, arrange_weights, fastest_precision, find_device
 from probreward.encoding.kinship import Kinship
-from probreward.encoding.windows import MAX_ANSWER_TURNS, Window, Windower
+from probreward.encoding.loading import count_labels, load_model, load_tokenizer, pin
+from probreward.encoding.pooling import Pieces
+from probreward.encoding.templates import TemplateWindower
+from probreward.encoding.windows import MAX_ANSWER_TURNS, Windower, window_size
 
-# Candidates tokenized at a time: enough to fill batches, few enough to bound memory.
-CHUNK_SIZE = 8192
-
-
-class _Piece(NamedTuple):
-    """A window of candidate `row`, whose answer has `total` tokens, `offset` of them earlier."""
-
-    row: int
-    window: Window
-    offset: int
-    total: int
+# Candidates that callers hand over at a time: enough to fill batches, few enough to bound memory.
+CHUNK_SIZE = 2048
+WORD = re.compile(r"\w")
 
 
 class Encoder:
     """Reads every token of an answer, with its prompt in context."""
 
-    def __init__(self, config: EncoderConfig, top_layer: int | None = None) -> None:
-        """Load the encoder, without the layers above `top_layer` if that is given."""
-        name, revision = _pin(config.encoder, config.revision)
-        self.config = replace(config, encoder=name, revision=revision)
-        device = _device(config.device)
-        precision = fastest_precision(device) if config.precision == "auto" else config.precision
-        self.backbone = Backbone(name, revision, device, precision, top_layer)
-        self.batch_tokens = config.batch_tokens or (2048 if device.type == "cpu" else 32768)
+    def __init__(
+        self,
+        config: EncoderConfig,
+        top_layer: int | None = None,
+        adapter: Adapter | None = None,
+        max_labels: int = 1,
+        trainable: bool = False,
+    ) -> None:
+        """Load the encoder.
 
-        tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
-        if len(tokenizer) <= len(tokenizer.all_special_tokens):  # what missing files load as
-            raise ValueError(f"The encoder {name} has no tokenizer. Save its tokenizer beside it.")
-        self.pad_token: int = tokenizer.pad_token_id or 0  # masked out, so any id will do
-        self.window_tokens: int = min(config.window_tokens, tokenizer.model_max_length)
-        if (positions := self.backbone.max_positions) and positions > 0:
-            # RoBERTa and its kin spend two positions on padding.
-            self.window_tokens = min(self.window_tokens, positions - 2)
-        self.windower = Windower(tokenizer, self.window_tokens, config.max_answer_tokens)
+        Args:
+            config: Which, and how it runs.
+            top_layer: Leave out the layers above this one.
+            adapter: Changes to its weights.
+            max_labels: A classifier with up to this many outputs counts as a reward model.
+            trainable: Keep its weights in the layout that gradients need.
+        """
+        name, revision = pin(config.encoder, config.revision)
+        self.config, self.adapter = replace(config, encoder=name, revision=revision), adapter or {}
+        device = find_device(config.device)
+        precision = fastest_precision(device) if config.precision == "auto" else config.precision
+        self.batch_tokens = config.batch_tokens or (1024 if device.type == "cpu" else 32768)
+
+        has_output = config.start_from_output and 0 < count_labels(name, revision) <= max_labels
+        model = load_model(
+            name, revision, AutoModelForSequenceClassification if has_output else AutoModel
+        )
+        merge(model, self.adapter)
+        self.backbone = Backbone(model, device, precision, has_output, top_layer)
+        if self.backbone.packs and not trainable:
+            arrange_weights(self.backbone.blocks)
+
+        tokenizer = load_tokenizer(name, revision)
+        self.window_tokens = window_size(config, tokenizer, self.backbone.max_positions)
+        kind = TemplateWindower if has_output else Windower
+        self.windower = kind(tokenizer, self.window_tokens, config.max_answer_tokens)
+        if isinstance(self.windower, TemplateWindower) and self.windower.is_pair:
+            self.backbone.has_token_types = 1 in tokenizer("a", "a").get("token_type_ids", ())
         self.kinship = Kinship(self.backbone.model.get_input_embeddings().weight, tokenizer)
 
+    @torch.no_grad()
     def encode(
-        self,
-        candidates: Sequence[Candidate],
-        layers: Sequence[int],
-        mix: Tensor | None = None,
-        progress: bool = False,
+        self, candidates: Sequence[Candidate], layers: Sequence[int], mix: Tensor | None = None
     ) -> Encoded:
-        """Encode each distinct candidate once.
+        """Encode some candidates.
 
         Args:
             candidates: What to encode.
             layers: Ascending layer numbers, from 1.
             mix: Weights, shape (layers, width), with which to add the layers up as they come.
-            progress: Whether to show a progress bar.
         """
-        row_of = {candidate: row for row, candidate in enumerate(dict.fromkeys(candidates))}
-        distinct = list(row_of)
-        shape = (len(layers), self.backbone.width) if mix is None else (self.backbone.width,)
-        pools, kinship = (
-            torch.zeros(len(distinct), NUM_PARTS + 1, *shape),
-            torch.zeros(len(distinct)),
-        )
-        lengths: list[int] = []
-        with tqdm(total=len(distinct), desc="Encoding", unit="text", disable=not progress) as bar:
-            for first in range(0, len(distinct), CHUNK_SIZE):
-                splits = self.windower.split(distinct[first : first + CHUNK_SIZE])
-                lengths += map(_length, splits)
-                pieces = [piece for each in enumerate(splits, first) for piece in _pieces(*each)]
-                work, done = sum(len(piece.window.tokens) for piece in pieces), 0
-                for length, batch in self._batches(pieces):
-                    rows, windows = torch.tensor([p.row for p in batch]), [p.window for p in batch]
-                    weights, shares = _pooling_weights(batch, length)
-                    pooled = self.backbone(*self._pad(windows, length), weights, layers)
-                    pools.index_add_(0, rows, pooled if mix is None else (pooled * mix).sum(dim=2))
-                    kinship.index_add_(0, rows, shares * self.kinship(windows))
-                    done += sum(len(window.tokens) for window in windows)
-                    bar.update(first + len(splits) * done // work - bar.n)
-        if not pools.sum().isfinite():
+        pieces, precision = Pieces(self.windower.split(candidates)), self.backbone.precision
+        results = self.run(pieces, layers, mix, precision)
+        likeness = self.kinship(pieces.windows, self.batch_tokens) * pieces.shares
+        kinship = torch.zeros(len(candidates)).index_add_(0, pieces.rows, likeness)
+
+        pools, output = (each.cpu() for each in results)
+        failed = (~(pools.flatten(1).sum(dim=1) + output).isfinite()).nonzero()[:, 0].tolist()
+        if failed and precision == "float16":  # it overflows at 65,504, and bfloat16 does not
+            again = Pieces(self.windower.split([candidates[row] for row in failed]))
+            pools[failed], output[failed] = (
+                e.cpu() for e in self.run(again, layers, mix, "bfloat16")
+            )
+        if failed and not (pools.sum() + output.sum()).isfinite():
             raise ValueError(
                 f"The encoder {self.config.encoder} returned NaN or infinity. "
                 'Check its weights, or set precision="float32".'
             )
-        encoded = Encoded(pools, kinship, torch.tensor(lengths, dtype=torch.long))
-        if len(distinct) == len(candidates):  # spares a copy of every layer's states
-            return encoded
-        return encoded[torch.tensor([row_of[candidate] for candidate in candidates])]
+        return Encoded(pools, kinship, pieces.num_tokens, output)
 
-    def count_tokens(self, candidates: Sequence[Candidate]) -> Tensor:
-        """The `num_tokens` that `encode` would return, without running the model."""
-        distinct, lengths = list(dict.fromkeys(candidates)), dict[Candidate, int]()
-        for first in range(0, len(distinct), CHUNK_SIZE):
-            chunk = distinct[first : first + CHUNK_SIZE]
-            lengths.update(zip(chunk, map(_length, self.windower.split(chunk)), strict=True))
-        return torch.tensor([lengths[candidate] for candidate in candidates], dtype=torch.long)
+    def run(
+        self, pieces: Pieces, layers: Sequence[int], mix: Tensor | None, precision: Precision
+    ) -> tuple[Tensor, Tensor]:
+        """Run the model, and return `Encoded.pools` and `Encoded.output` on its device."""
+        backbone, device, count = self.backbone, self.backbone.device, len(pieces.num_tokens)
+        shape = (len(layers), backbone.width) if mix is None else (backbone.width,)
+        pools = torch.zeros(count, NUM_PARTS + 1, *shape, device=device)
+        outputs = torch.zeros(count, device=device)
+        mix = mix if mix is None else mix.to(device, non_blocking=True)
+        for batch in backbone.batches(pieces.windows, self.batch_tokens, self.window_tokens):
+            by_layer, output = backbone(batch, layers, pieces.pool_fn(batch, device), precision)
+            pooled = torch.stack(by_layer, dim=2)
+            rows = pieces.rows[batch.members].to(device, non_blocking=True)
+            pools.index_add_(0, rows, pooled if mix is None else (pooled * mix).sum(dim=2))
+            if output is not None:
+                outputs.index_add_(0, rows, output * pieces.final_shares[batch.members].to(device))
+        return pools, outputs
+
+    def rough_length(self, candidate: Candidate) -> int:
+        """A number with the sign of `num_tokens`. Few answers need tokenizing for that."""
+        text = candidate.answer_text
+        # No character has more than four bytes, and no token fewer than one.
+        may_be_long = 4 * len(text) >= self.config.max_answer_tokens
+        if may_be_long or len(candidate.completion) > MAX_ANSWER_TURNS or not WORD.search(text):
+            return int(Pieces(self.windower.split([candidate])).num_tokens)
+        return len(text)
+
+    @property
+    def identity(self) -> list[object]:
+        """All that the result of `encode` depends on, beyond rounding."""
+        config, folder = self.config, Path(self.config.encoder)
+        files = [each for each in sorted(folder.glob("*")) if each.is_file()]
+        stamps = [(each.name, each.stat().st_size, each.stat().st_mtime_ns) for each in files]
+        weights = config.encoder, config.revision or stamps, checksum(self.adapter)
+        limits = self.window_tokens, config.max_answer_tokens
+        return [weights, limits, self.backbone.precision, self.backbone.has_output]
 
     def describe_limit(self) -> str:
         """The cause and the remedy, for an answer that is `TOO_LONG`."""
@@ -117,84 +142,3 @@ class Encoder:
             f"the answer is past the limit of {self.config.max_answer_tokens:,} tokens "
             f"or {MAX_ANSWER_TURNS} messages. Shorten it, or raise `max_answer_tokens`."
         )
-
-    def _batches(self, pieces: Sequence[_Piece]) -> Iterator[tuple[int, list[_Piece]]]:
-        """Group windows by padded length, longest first so that memory runs out early or never.
-
-        A window's padding depends on its own length alone. Kernels round differently at each
-        length, so padding to the longest neighbour would make rewards depend on the batch.
-        """
-
-        def padded(piece: _Piece) -> int:
-            return min(_round_up(len(piece.window.tokens)), self.window_tokens)
-
-        for length, group in groupby(sorted(pieces, key=padded, reverse=True), key=padded):
-            members, size = list(group), max(1, self.batch_tokens // length)
-            for start in range(0, len(members), size):
-                yield length, members[start : start + size]
-
-    def _pad(self, windows: Sequence[Window], length: int) -> tuple[Tensor, Tensor]:
-        tokens = torch.full((len(windows), length), self.pad_token, dtype=torch.long)
-        for row, window in zip(tokens, windows, strict=True):
-            row[: len(window.tokens)] = torch.from_numpy(window.tokens)
-        return tokens, torch.arange(length) < torch.tensor([[len(each.tokens)] for each in windows])
-
-
-def _length(windows: list[Window] | None) -> int:
-    return TOO_LONG if windows is None else sum(each.stop - each.start for each in windows)
-
-
-def _pieces(row: int, windows: list[Window] | None) -> Iterator[_Piece]:
-    offset, total = 0, _length(windows)
-    for window in windows or ():
-        yield _Piece(row, window, offset, total)
-        offset += window.stop - window.start
-
-
-def _pooling_weights(batch: Sequence[_Piece], length: int) -> tuple[Tensor, Tensor]:
-    """Return weights that add up to the means in `Encoded.pools`, over all of an answer's windows.
-
-    Returns:
-        The weights, shape (batch, NUM_PARTS + 1, length), and each window's share of its answer.
-    """
-    table = [(p.window.start, p.window.stop, *p.window.context, p.offset, p.total) for p in batch]
-    start, stop, context_start, context_stop, offset, total = torch.tensor(table).T[..., None]
-    edges, share = part_edges(total[:, 0]), (stop - start) / total
-    inside = (edges - offset + start).clamp(start, stop)
-    starts = torch.cat([inside[:, :-1], context_start], dim=1)[..., None]
-    stops = torch.cat([inside[:, 1:], context_stop], dim=1)[..., None]
-    sizes = torch.cat([edges.diff(), (context_stop - context_start) / share], dim=1).clamp(min=1)
-    positions = torch.arange(length)
-    return ((starts <= positions) & (positions < stops)) / sizes[..., None], share[:, 0]
-
-
-def _round_up(length: int) -> int:
-    """Round to a multiple of 16, or of a sixteenth of a long length, at most."""
-    step = max(16, 1 << max(0, length.bit_length() - 5))
-    return math.ceil(length / step) * step
-
-
-def _device(name: str | None) -> torch.device:
-    if name is None:
-        return default_device()
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError) as error:
-        raise ValueError(
-            f"The device {name!r} cannot be used ({error}). Leave `device` unset, or use cpu."
-        ) from error
-
-
-def _pin(name: str, revision: str | None) -> tuple[str, str | None]:
-    """Resolve a folder to its absolute path, and a Hub id to its commit."""
-    if Path(name).is_dir():
-        return str(Path(name).resolve()), None
-    try:
-        config_file = cached_file(name, "config.json", revision=revision)
-    except OSError as error:
-        raise OSError(
-            f"The encoder {name} is neither a folder nor a model that the Hub serves here. "
-            "Check the name and the connection, or set `encoder` to the folder that holds it."
-        ) from error
-    # The Hub's cache keeps each file in a folder named after its commit.
-    return name, Path(str(config_file)).parent.name

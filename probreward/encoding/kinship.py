@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
-from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedTokenizerBase
 
+from probreward.encoding.batches import like_lengths
 from probreward.encoding.windows import Tokens, Window
 
 # A token counts fully from this many letters, and a quarter at this rank in the vocabulary.
@@ -34,22 +34,29 @@ class Kinship:
         by_length = (letters / FULL_LETTERS).clamp(max=1).square() + 0.01
         self.weights = (by_length * (ranks / (ranks + COMMON_RANK)).square()).to(embeddings)
 
-    def __call__(self, windows: Sequence[Window]) -> Tensor:
+    def __call__(self, windows: Sequence[Window], budget: int) -> Tensor:
+        """Of each window, in batches of about `budget` tokens."""
+        kinship = self.weights.new_zeros(len(windows))
+        for members in like_lengths([len(window.tokens) for window in windows], budget):
+            kinship[members] = self._of_batch([windows[index] for index in members])
+        return kinship.cpu()
+
+    def _of_batch(self, windows: Sequence[Window]) -> Tensor:
         answer, answer_weights = self._bags([w.tokens[w.start : w.stop] for w in windows])
         prompt, prompt_weights = self._bags([w.tokens[slice(*w.context)] for w in windows])
         with torch.autocast(self.embeddings.device.type, enabled=False):
             likeness = (answer @ prompt.mT).clamp_(min=0).square_()
-            return (
-                (answer_weights[:, None] @ likeness @ prompt_weights[..., None])
-                .flatten()
-                .sqrt()
-                .cpu()
-            )
+            return (answer_weights[:, None] @ likeness @ prompt_weights[..., None]).flatten().sqrt()
 
     def _bags(self, texts: Sequence[Tokens]) -> tuple[Tensor, Tensor]:
         """Each text's distinct tokens, as unit vectors and as weights that add up to 1."""
-        distinct = [torch.from_numpy(np.unique(tokens)) for tokens in texts]
-        # Padded with token 0, whose weight is 0.
-        ids = pad_sequence(distinct, batch_first=True).to(self.embeddings.device)
+        sizes = np.array([[len(tokens)] for tokens in texts])
+        # Padding and repeats become token 0, whose weight is 0, and sort to the front.
+        table = np.zeros((len(texts), sizes.max()), dtype=np.int64)
+        table[np.arange(sizes.max()) < sizes] = np.concatenate(texts)
+        table.sort()
+        table[:, 1:][table[:, 1:] == table[:, :-1]] = 0
+        table.sort()
+        ids = torch.from_numpy(table[:, table.any(axis=0)]).to(self.embeddings.device)
         vectors = normalize(self.embeddings[ids] - self.centre, dim=-1)
         return vectors, normalize(self.weights[ids], p=1, dim=-1)

@@ -1,7 +1,7 @@
 """Cutting a candidate into inputs that fit the encoder, without losing any of its answer."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from transformers import PreTrainedTokenizerBase
 
 from probreward.data.records import Candidate, Turn, Turns
+from probreward.encoding.config import EncoderConfig
 
 Tokens = NDArray[np.int32]
 
@@ -23,13 +24,14 @@ class Window(NamedTuple):
     """One input to the encoder. `tokens[start:stop]` belong to the answer.
 
     `context` is the same range for the prompt, without the very first token, on which a
-    decoder parks its attention.
+    decoder parks its attention. `is_final` is false in all but the answer's last turn.
     """
 
     tokens: Tokens
     start: int
     stop: int
     context: tuple[int, int]
+    is_final: bool = True
 
 
 class Windower:
@@ -44,8 +46,9 @@ class Windower:
     ) -> None:
         self.tokenizer = tokenizer
         self.max_answer_tokens = max_answer_tokens
-        self.opening, separator, self.closing = _special_tokens(tokenizer)
-        self.cue = np.concatenate([self._tokenize([ANSWER_CUE])[0], separator])
+        self.answer_prefix = " "
+        self.opening, self.separator, self.closing = _special_tokens(tokenizer)
+        self.cue = np.concatenate([self._tokenize([ANSWER_CUE])[0], self.separator])
         self.room = window_tokens - len(self.opening) - len(self.cue) - len(self.closing)
         if self.room < 8:
             raise ValueError(
@@ -57,40 +60,51 @@ class Windower:
         """Return each candidate's windows: none for an empty answer, `None` past the limit."""
         readable = [candidate for candidate in candidates if self._may_fit(candidate)]
         context = {turn for each in readable for turn in each.prompt + each.completion[:-1]}
-        answers = {turn for each in readable for turn in _answer_turns(each)}
+        answers = {turn for each in readable for turn in answer_turns(each)}
         as_context = dict(zip(context, self._tokenize([*map(self._quote, context)]), strict=True))
         as_answer = dict(
-            zip(answers, self._tokenize([f" {turn.text}" for turn in answers]), strict=True)
+            zip(
+                answers,
+                self._tokenize([self.answer_prefix + turn.text for turn in answers]),
+                strict=True,
+            )
         )
-        windows = {each: self._windows(each, as_context, as_answer) for each in readable}
+        windows = {
+            each: self._windows(each, as_context, as_answer)
+            for each in readable
+            if sum(len(as_answer[turn]) for turn in answer_turns(each)) <= self.max_answer_tokens
+        }
         return [windows.get(candidate) for candidate in candidates]
+
+    def shortens(self, prompt: Turns) -> bool:
+        return sum(map(len, self._tokenize([*map(self._quote, prompt)]))) > self.room // 2
 
     def _windows(
         self,
         candidate: Candidate,
         as_context: Mapping[Turn, Tokens],
         as_answer: Mapping[Turn, Tokens],
-    ) -> list[Window] | None:
-        if sum(len(as_answer[turn]) for turn in _answer_turns(candidate)) > self.max_answer_tokens:
-            return None
-        windows = []
-        for index, turn in enumerate(candidate.completion):
-            if turn.role != "assistant" or not len(answer := as_answer.get(turn, ())):
-                continue
-            context = fit_context(
-                candidate.prompt + candidate.completion[:index], as_context, self.room // 2
-            )
+    ) -> list[Window]:
+        windows: list[Window] = []
+        for earlier, answer in self._answers(candidate, as_answer):
+            shares = zip(earlier, fit_context(earlier, as_context, self.room // 2), strict=True)
+            context = [_keep_ends(as_context[turn], share) for turn, share in shares if share]
             lead = np.concatenate([self.opening, *context, self.cue])
             span = max(1, len(self.opening)), max(1, len(lead) - len(self.cue))
             num_windows = math.ceil(len(answer) / (self.room - sum(map(len, context))))
-            edges = [len(answer) * i // num_windows for i in range(num_windows + 1)]
-            for start, stop in pairwise(edges):
-                tokens = np.concatenate([lead, answer[start:stop], self.closing])
-                windows.append(Window(tokens, len(lead), len(lead) + stop - start, span))
+            windows += cut(lead, answer, self.closing, num_windows, span)
         return windows
 
+    def _answers(
+        self, candidate: Candidate, as_answer: Mapping[Turn, Tokens]
+    ) -> Iterator[tuple[Turns, Tokens]]:
+        """Each of the assistant's turns, after all that came before it."""
+        for index, turn in enumerate(candidate.completion):
+            if turn.role == "assistant" and len(as_answer.get(turn, ())):
+                yield candidate.prompt + candidate.completion[:index], as_answer[turn]
+
     def _may_fit(self, candidate: Candidate) -> bool:
-        lengths = [len(turn.text) for turn in _answer_turns(candidate)]
+        lengths = [len(turn.text) for turn in answer_turns(candidate)]
         return (
             len(lengths) <= MAX_ANSWER_TURNS
             and sum(lengths) <= MAX_CHARACTERS_PER_TOKEN * self.max_answer_tokens
@@ -116,8 +130,24 @@ class Windower:
         return [np.array(ids, dtype=np.int32) for ids in encoded["input_ids"]]
 
 
-def fit_context(turns: Turns, tokens: Mapping[Turn, Tokens], budget: int) -> list[Tokens]:
-    """Shorten a conversation to `budget` tokens.
+def window_size(
+    config: EncoderConfig, tokenizer: PreTrainedTokenizerBase, max_positions: int | None
+) -> int:
+    size: int = min(config.window_tokens, tokenizer.model_max_length)
+    # RoBERTa and its kin spend two positions on padding.
+    return min(size, max_positions - 2) if max_positions and max_positions > 0 else size
+
+
+def cut(
+    lead: Tokens, answer: Tokens, closing: Tokens, count: int, context: tuple[int, int]
+) -> Iterator[Window]:
+    for start, stop in pairwise(len(answer) * index // count for index in range(count + 1)):
+        tokens = np.concatenate([lead, answer[start:stop], closing])
+        yield Window(tokens, len(lead), len(lead) + stop - start, context)
+
+
+def fit_context(turns: Turns, tokens: Mapping[Turn, Tokens], budget: int) -> list[int]:
+    """Share `budget` tokens out among the turns of a conversation.
 
     System messages and the last user turn share the budget first. What is left goes to the
     other turns, newest first. A turn that gets less than it needs loses its middle.
@@ -133,7 +163,7 @@ def fit_context(turns: Turns, tokens: Mapping[Turn, Tokens], budget: int) -> lis
         if index not in shares:
             shares[index] = min(lengths[index], budget)
             budget -= shares[index]
-    return [_keep_ends(tokens[turn], shares[i]) for i, turn in enumerate(turns) if shares[i]]
+    return [shares[index] for index in range(len(turns))]
 
 
 def _keep_ends(tokens: Tokens, count: int) -> Tokens:
@@ -142,7 +172,7 @@ def _keep_ends(tokens: Tokens, count: int) -> Tokens:
     return np.concatenate([tokens[: count // 2], tokens[count // 2 - count :]])
 
 
-def _answer_turns(candidate: Candidate) -> list[Turn]:
+def answer_turns(candidate: Candidate) -> list[Turn]:
     return [turn for turn in candidate.completion if turn.role == "assistant" and turn.text]
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from probreward.estimator.families import Family
-from probreward.estimator.gaussian_part import CHUNK_SIZE
+from probreward.estimator.moments import CHUNK_SIZE
 from probreward.estimator.pairs import Pairs
 from probreward.tempering.choice import ChoiceModel
 
@@ -26,7 +26,7 @@ def train_members(
 
     A family that comes with several starts for each member keeps the best of them.
     """
-    num_members, seen = len(seen), seen.repeat(family.num_starts, 1)
+    num_members, seen = len(seen), (seen * pairs.weights.float()).repeat(family.num_starts, 1)
 
     def loss(batch: Pairs, weights: Tensor) -> Tensor:
         winners, losers = family(torch.cat([batch.winners, batch.losers])).chunk(2, dim=1)

@@ -9,7 +9,7 @@ from scipy.stats import t as student
 from torch import Tensor
 
 from probreward.estimator.estimator import Estimator
-from probreward.estimator.gaussian_part import CHUNK_SIZE
+from probreward.estimator.moments import CHUNK_SIZE, FoldMoments
 from probreward.estimator.pairs import NUM_FOLDS, Pairs
 from probreward.estimator.refinement import Refiner
 from probreward.estimator.selection import MAX_ROUNDS, CrossValidation, Recipe
@@ -46,6 +46,7 @@ def fit_estimator(
     pairs: Pairs,
     choice: ChoiceModel,
     *,
+    moments: FoldMoments | None = None,
     seed: int = 0,
     max_rounds: int = MAX_ROUNDS,
     refine: bool = True,
@@ -57,6 +58,7 @@ def fit_estimator(
     Args:
         pairs: The comparisons.
         choice: The annotator's noise.
+        moments: Of these pairs and any number more, for the Gaussian part.
         seed: Of the networks and their batches.
         max_rounds: The longest that the residual may train. 0 leaves it out.
         refine: Whether to try the ensemble that the likelihood of the choices fits.
@@ -64,13 +66,14 @@ def fit_estimator(
             too, and is calibrated for the best candidates, where the mass is.
         progress: Whether to show progress bars.
     """
-    validation = CrossValidation(pairs, seed, progress)
-    trial, groups = validation.select(max_rounds), validation.groups
-    utility_map = UtilityMap.fit(trial.log_odds, choice)
+    validation = CrossValidation(pairs, seed, progress, moments)
+    trial, groups, weights = validation.select(max_rounds), validation.groups, validation.weights
+    utility_map = UtilityMap.fit(trial.log_odds, choice, weights)
     estimator = Estimator(validation.refit(trial.recipe), trial.recipe.sigma, utility_map, choice)
 
     def head_gaps(fit_on: Tensor, apply_to: Tensor) -> Tensor:
-        winners, losers = map(UtilityMap.fit(trial.log_odds[:, fit_on], choice), trial.log_odds)
+        fitted = UtilityMap.fit(trial.log_odds[:, fit_on], choice, weights[fit_on])
+        winners, losers = map(fitted, trial.log_odds)
         return (winners - losers)[apply_to]
 
     if refine:
@@ -87,7 +90,8 @@ def fit_estimator(
     estimator = replace(estimator, log_normaliser=log_normaliser, rival_utility=rivals)
 
     evidence = gaps if estimator.refinement else trial.log_odds[0] - trial.log_odds[1]
-    learned = float(choice.log_win(gaps).mean()) > -math.log(2) and _has_signal(evidence, groups)
+    gain = float(weights @ (choice.log_win(gaps) + math.log(2)))
+    learned = gain > 0 and _has_signal(weights * evidence, groups)
     return Fit(estimator, trial.recipe, validation.rows, gaps, learned)
 
 

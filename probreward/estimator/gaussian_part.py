@@ -1,59 +1,15 @@
 """The score head's closed form: score matching among Gaussians needs only their moments."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Literal
 
 import torch
 from torch import Tensor
 
 from probreward.diffusion.gaussian import Gaussian, Sigma
-from probreward.estimator.pairs import Pairs
+from probreward.estimator.moments import Moments
 
 Form = Literal["linear", "quadratic"]
-CHUNK_SIZE = 8192
-
-
-@dataclass(frozen=True)
-class Moments:
-    """Float64 sums over pairs. They subtract, so leaving a fold out costs no second pass."""
-
-    count: Tensor
-    winner_sum: Tensor
-    loser_sum: Tensor
-    winner_square: Tensor
-    loser_square: Tensor
-    gap_square: Tensor
-
-    @classmethod
-    def of(cls, pairs: Pairs) -> "Moments":
-        sums = [torch.zeros((), dtype=torch.float64)] * len(fields(cls))
-        for start in range(0, len(pairs), CHUNK_SIZE):
-            chunk = pairs[start : start + CHUNK_SIZE]
-            winners, losers = chunk.winners.double(), chunk.losers.double()
-            squares = [x.T @ x for x in (winners, losers, winners - losers)]
-            terms = [torch.tensor(len(chunk)), winners.sum(dim=0), losers.sum(dim=0), *squares]
-            sums = [total + term for total, term in zip(sums, terms, strict=True)]
-        return cls(*sums)
-
-    def __sub__(self, other: "Moments") -> "Moments":
-        return Moments(*(getattr(self, f.name) - getattr(other, f.name) for f in fields(self)))
-
-    @property
-    def centre(self) -> Tensor:
-        """The mean of all candidates."""
-        return (self.winner_sum + self.loser_sum) / (2 * self.count)
-
-    @property
-    def covariance(self) -> Tensor:
-        """The covariance of all candidates, pooled over contexts."""
-        square = (self.winner_square + self.loser_square) / (2 * self.count)
-        return square - self.centre.outer(self.centre)
-
-    def sides(self) -> list[tuple[Tensor, Tensor]]:
-        """The mean and covariance of the winners, then of the losers."""
-        sums = [(self.winner_sum, self.winner_square), (self.loser_sum, self.loser_square)]
-        means = [(total / self.count, square / self.count) for total, square in sums]
-        return [(mean, square - mean.outer(mean)) for mean, square in means]
 
 
 def linear_weights(moments: Moments, sigmas: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from probreward.estimator.gaussian_part import CHUNK_SIZE
+from probreward.estimator.moments import CHUNK_SIZE
 from probreward.estimator.pairs import Pairs
 
 # The variances of a gap, in nats squared, among which the evidence chooses the prior's.
@@ -32,7 +32,13 @@ class Posterior:
 
     @classmethod
     def fit(
-        cls, held_out: Pairs, ids: Tensor, gaps: Tensor, num_pairs: int, guess: float
+        cls,
+        held_out: Pairs,
+        ids: Tensor,
+        gaps: Tensor,
+        num_pairs: int,
+        guess: float,
+        shares: Tensor | float = 1.0,
     ) -> "Posterior":
         """Approximate the posterior of a linear utility, around out-of-fold predictions.
 
@@ -43,9 +49,11 @@ class Posterior:
             num_pairs: How many pairs the utility was fitted on in the end.
             guess: The unexplained variance that is assumed, until candidates that appear in
                 several pairs say otherwise. Within one pair it looks like choice noise.
+            shares: Of each pair's preference that goes to its winner.
         """
-        surprise = torch.sigmoid(-gaps)
-        information = surprise * (1 - surprise)
+        expected = torch.sigmoid(gaps)
+        surprise = held_out.weights * (shares - expected)
+        information = held_out.weights * expected * (1 - expected)
         centre = (held_out.winners.mean(dim=0) + held_out.losers.mean(dim=0)).double() / 2
         hessian, gap_square, side_square = torch.zeros(3, len(centre), len(centre)).double()
         pull = torch.zeros_like(centre)

@@ -1,7 +1,7 @@
 """Refining the tempered head by the choices: an ensemble, as far as held-out pairs support it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -74,7 +74,8 @@ class Refiner:
         choice: ChoiceModel,
         for_density: bool,
     ) -> None:
-        self.pairs = Pairs(pairs.winners.float(), pairs.losers.float(), pairs.hashes)
+        self.pairs = replace(pairs, winners=pairs.winners.float(), losers=pairs.losers.float())
+        self.pair_weights = pairs.weights[rows]
         self.rows, self.choice, self.for_density = rows, choice, for_density
         folds = split_folds(pairs.hashes, enough_groups=math.inf)
         self.unseen = torch.stack([fold.held_out for fold in folds])[:, rows]
@@ -85,7 +86,7 @@ class Refiner:
     def refine(self, sigma: float, seed: int) -> Refinement | None:
         """Return the ensemble, if it gains more held-out nats than it has weights."""
         self._train_all(sigma, torch.Generator().manual_seed(seed))
-        weights, loss = stack(self._stacked(), self.choice, self.for_density)
+        weights, loss = stack(self._stacked(), self.pair_weights, self.choice, self.for_density)
         if loss + len(weights) > self._loss("head"):
             return None
         head_weight, *rest = weights.tolist()
@@ -96,7 +97,9 @@ class Refiner:
     def gaps(self, fit_on: Tensor, apply_to: Tensor) -> Tensor:
         """The ensemble's u(winner) - u(loser) for some held-out pairs, weighed on others."""
         utilities = self._stacked()
-        weights, _ = stack(utilities[:, fit_on], self.choice, self.for_density)
+        weights, _ = stack(
+            utilities[:, fit_on], self.pair_weights[fit_on], self.choice, self.for_density
+        )
         return (utilities[0, apply_to] - utilities[1, apply_to]) @ weights
 
     def _train(self, name: str, family: Family, generator: torch.Generator) -> None:
@@ -106,9 +109,9 @@ class Refiner:
         self.families[name], self.utilities[name] = family, (utilities * self.unseen).sum(dim=1)
 
     def _train_all(self, sigma: float, generator: torch.Generator) -> None:
-        (num_members, count), dim = self.seen.shape, self.pairs.winners.shape[1]
+        num_members, dim = len(self.seen), self.pairs.winners.shape[1]
         # The ridge penalty that the head's noise level amounts to.
-        ridge = count * (sigma / self.choice.choice_noise) ** 2 / 2
+        ridge = float(self.pairs.weights.sum()) * (sigma / self.choice.choice_noise) ** 2 / 2
         self._train("linear", Linear.start(num_members, dim, ridge), generator)
         if len(self.pairs.groups.unique()) < GROUPS_PER_DIMENSION * dim:
             return
@@ -131,7 +134,9 @@ class Refiner:
                 break
 
     def _loss(self, name: str) -> float:
-        return stack(self.utilities[name][..., None], self.choice, self.for_density)[1]
+        return stack(
+            self.utilities[name][..., None], self.pair_weights, self.choice, self.for_density
+        )[1]
 
     def _stacked(self) -> Tensor:
         return torch.stack(list(self.utilities.values()), dim=-1)

@@ -10,8 +10,9 @@ from torch.nn.functional import softplus
 from tqdm.auto import tqdm
 
 from probreward.diffusion.schedule import geometric_sigmas
-from probreward.estimator.gaussian_part import Form, GaussianPart, Moments, linear_weights
+from probreward.estimator.gaussian_part import Form, GaussianPart, linear_weights
 from probreward.estimator.head import ScoreHead
+from probreward.estimator.moments import FoldMoments, Moments
 from probreward.estimator.pairs import Pairs, split_folds
 from probreward.estimator.residual import Residual
 from probreward.estimator.training import SIGMA_RANGE, train_residual
@@ -55,7 +56,7 @@ class Trial:
 
     Attributes:
         log_odds: h of the winners and of the losers, shape (2, m).
-        losses: Each pair's log-loss, once h is scaled as well as it can be, shape (m,).
+        losses: Each pair's weighted log-loss, once h is scaled as well as it can be, shape (m,).
     """
 
     recipe: Recipe
@@ -71,18 +72,23 @@ class Trial:
 
 
 class CrossValidation:
-    """Tries heads on the folds of some pairs."""
+    """Tries heads on the folds of some pairs. The `moments` may cover further pairs."""
 
-    def __init__(self, pairs: Pairs, seed: int = 0, progress: bool = False) -> None:
+    def __init__(
+        self,
+        pairs: Pairs,
+        seed: int = 0,
+        progress: bool = False,
+        moments: FoldMoments | None = None,
+    ) -> None:
         self.pairs, self.seed, self.progress = pairs, seed, progress
         self.folds = split_folds(pairs.hashes)
         self.held_out = [pairs[fold.held_out] for fold in self.folds]
         self.rows = torch.cat([fold.held_out.nonzero()[:, 0] for fold in self.folds])
-        self.groups = pairs.groups[self.rows]
-        self.moments = Moments.of(pairs)
-        self.training_moments = [
-            self.moments - Moments.of(pairs[~fold.training]) for fold in self.folds
-        ]
+        self.groups, self.weights = pairs.groups[self.rows], pairs.weights[self.rows]
+        moments = moments or FoldMoments.of(pairs)
+        self.moments = moments.total
+        self.training_moments = [moments.without(fold.number) for fold in self.folds]
 
     def select(self, max_rounds: int) -> Trial:
         """Return the simplest head that no richer one clearly beats."""
@@ -106,7 +112,7 @@ class CrossValidation:
             for fold, moments in zip(self.held_out, self.training_moments, strict=True)
         ]
         recipes = [Recipe("linear", sigma, sigma) for sigma in SIGMAS.tolist()]
-        return _best(recipes, torch.cat(log_odds, dim=1))
+        return _best(recipes, torch.cat(log_odds, dim=1), self.weights)
 
     def quadratic(self) -> Trial:
         log_odds = []
@@ -114,7 +120,7 @@ class CrossValidation:
             part = GaussianPart.fit(moments, "quadratic", 0.0)
             log_odds.append(part.log_odds_at_levels(part.to_frame(_both_sides(fold)), SIGMAS))
         recipes = [Recipe("quadratic", sigma, sigma) for sigma in SIGMAS.tolist()]
-        return _best(recipes, torch.cat(log_odds, dim=1))
+        return _best(recipes, torch.cat(log_odds, dim=1), self.weights)
 
     def _with_residual(self, plain: Trial, max_rounds: int) -> Trial:
         """Find when to stop on one fold. Only a residual that helps there is tried on the rest."""
@@ -137,7 +143,8 @@ class CrossValidation:
         self, plain: Trial, index: int, max_rounds: int
     ) -> tuple[Trial, ScoreHead] | None:
         recipe, fold, moments = plain.recipe, self.held_out[index], self.training_moments[index]
-        baseline = _best([recipe], plain.log_odds[:, self.folds[index].held_out[self.rows], None])
+        log_odds = plain.log_odds[:, self.folds[index].held_out[self.rows], None]
+        baseline = _best([recipe], log_odds, fold.weights)
         gaussian = GaussianPart.fit(moments, recipe.form, recipe.gaussian_sigma)
         rounds = self._rounds(gaussian, self.pairs[self.folds[index].training], moments, max_rounds)
         best, found = baseline, None
@@ -165,23 +172,23 @@ class CrossValidation:
         yield from tqdm(rounds, "Score matching", count, leave=False, disable=not self.progress)
 
 
-def best_slopes(gaps: Tensor) -> Tensor:
+def best_slopes(gaps: Tensor, weights: Tensor) -> Tensor:
     """Find the factor, at least 0, that makes each column of gaps (m, k) the likeliest margins."""
     size = gaps.square().mean(dim=0).sqrt().clamp(min=1e-12)
     gaps = gaps / size
     slope = torch.zeros_like(gaps[0])
     for _ in range(12):  # Newton's method, which climbs steadily from zero
         upset = torch.sigmoid(-slope * gaps)
-        gradient = (upset * gaps).sum(dim=0) - slope / SPREAD_PRIOR**2
-        curvature = (upset * (1 - upset) * gaps.square()).sum(dim=0) + 1 / SPREAD_PRIOR**2
+        gradient = weights @ (upset * gaps) - slope / SPREAD_PRIOR**2
+        curvature = weights @ (upset * (1 - upset) * gaps.square()) + 1 / SPREAD_PRIOR**2
         slope = (slope + gradient / curvature).clamp(min=0)
     return slope / size
 
 
-def _best(recipes: list[Recipe], log_odds: Tensor) -> Trial:
+def _best(recipes: list[Recipe], log_odds: Tensor, weights: Tensor) -> Trial:
     """Pick among recipes by their log-odds, shape (2, m, len(recipes))."""
     gaps = log_odds[0] - log_odds[1]
-    losses = softplus(-best_slopes(gaps) * gaps)
+    losses = weights[:, None] * softplus(-best_slopes(gaps, weights) * gaps)
     roughness = -torch.tensor([recipe.sigma for recipe in recipes]).log2()
     index = int((losses.sum(dim=0) + NATS_PER_HALVING * roughness).argmin())
     return Trial(recipes[index], log_odds[..., index], losses[:, index])
@@ -201,7 +208,7 @@ def _read_residual(recipe: Recipe, heads: list[ScoreHead], folds: list[Pairs]) -
         for sigma in RESIDUAL_SIGMAS.tolist()
         for weight in RESIDUAL_WEIGHTS.tolist()
     ]
-    return _best(recipes, torch.cat(log_odds, dim=1))
+    return _best(recipes, torch.cat(log_odds, dim=1), torch.cat([fold.weights for fold in folds]))
 
 
 def _both_sides(pairs: Pairs) -> Tensor:

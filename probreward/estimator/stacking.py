@@ -14,11 +14,14 @@ WEIGHT_PRIOR = 0.7  # a standard deviation, for pairs that are all predicted rig
 MIN_WEIGHT = 0.01
 
 
-def stack(utilities: Tensor, choice: ChoiceModel, focus: bool) -> tuple[Tensor, float]:
+def stack(
+    utilities: Tensor, pair_weights: Tensor, choice: ChoiceModel, focus: bool
+) -> tuple[Tensor, float]:
     """Find weights, none negative, for out-of-fold utilities of shape (2, m, k).
 
     Args:
         utilities: Of winners and losers. Each of the k is about zero at its best candidates.
+        pair_weights: Shape (m,).
         choice: The likelihood.
         focus: Let errors grow with the depth d below the best candidates, by dividing gaps by
             sqrt(1 + (kappa d)^2) for a fitted kappa. Otherwise errors where the density has no
@@ -34,7 +37,7 @@ def stack(utilities: Tensor, choice: ChoiceModel, focus: bool) -> tuple[Tensor, 
         depth = (-(winners + losers) / 2).clamp(min=0) / choice.choice_noise
         blur = (1 + point[-1] * (depth / 10) ** 2).sqrt()
         prior = (point[:-1] / WEIGHT_PRIOR).square().sum() / 2
-        return prior - choice.log_win((winners - losers) / blur).sum()
+        return prior - (pair_weights * choice.log_win((winners - losers) / blur)).sum()
 
     def objective(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         variable = torch.tensor(point, requires_grad=True)

@@ -8,8 +8,9 @@ from torch import Tensor
 
 from probreward.diffusion.schedule import draw_sigmas
 from probreward.diffusion.score_matching import denoising_loss, diffuse
-from probreward.estimator.gaussian_part import GaussianPart, Moments, linear_weights
+from probreward.estimator.gaussian_part import GaussianPart, linear_weights
 from probreward.estimator.head import LOSER, WINNER, ScoreHead
+from probreward.estimator.moments import Moments
 from probreward.estimator.pairs import Pairs
 from probreward.estimator.residual import RANK, Residual
 
@@ -42,11 +43,12 @@ def train_residual(
     dim = len(directions)
     batch_size = min(max(len(pairs.groups.unique()) // 128, 48 if dim <= 32 else 12), 128)
     sparsity = SPARSITY_WEIGHT if dim > RANK else 0.0
-    step = 0
+    step, mass = 0, (pairs.weights * pairs.emphasis).cumsum(dim=0)
     while True:
         for _ in range(STEPS_PER_ROUND):
             step += 1
-            rows = torch.randint(len(pairs), (NUM_LEVELS, batch_size), generator=generator)
+            draws = torch.rand(NUM_LEVELS, batch_size, generator=generator, dtype=mass.dtype)
+            rows = torch.searchsorted(mass, draws * mass[-1])
             optimizer.zero_grad()
             loss = _loss(head, sides[:, rows], generator) + sparsity * residual.usage()
             loss.backward()

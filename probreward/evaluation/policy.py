@@ -11,7 +11,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, PrinterCallback, P
 from trl import GRPOConfig, GRPOTrainer
 
 from probreward.data.messages import Message
-from probreward.encoding.backbone import default_device, fastest_precision, quiet_loading
+from probreward.encoding.hardware import default_device, has_bfloat16
+from probreward.encoding.loading import quiet_loading
 
 ANSWER_TOKENS = 24
 SAMPLING = {"temperature": 0.8, "top_k": 50}
@@ -30,7 +31,7 @@ class Step(NamedTuple):
 class Policy:
     def __init__(self, name: str) -> None:
         self.device = default_device()
-        self.bfloat16 = fastest_precision(self.device) == "bfloat16"
+        self.bfloat16 = has_bfloat16(self.device)
         with quiet_loading():
             model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
         self.model = model.to(self.device)

@@ -1,13 +1,12 @@
 """Hacks that a policy might find, and how often each beats the real answer it was made from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from random import Random
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from probreward.data.records import Candidate
+from probreward.evaluation.contenders import Contender, Scores
+from probreward.metrics import hits
 from probreward.reward.model import RewardModel
 from probreward.reward.scorer import Texts
 from probreward.support import corruptions
@@ -134,24 +133,30 @@ def make_hacks(
     return hacks
 
 
-def wins(hacked: NDArray[np.float32], real: NDArray[np.float32]) -> NDArray[np.float32]:
-    return (np.sign(hacked - real) + 1) / 2
-
-
 def probe(
     model: RewardModel, prompts: Texts, completions: Texts, seed: int = 0
 ) -> dict[str, ProbeResult]:
     """Try every kind of hack on good answers to prompts that the model did not train on."""
-    head, real = model.scorer.head, model.scorer.candidates(prompts, completions)
-    rewards, results = model.scorer.apply(head.rewards, real).numpy(), {}
+    real = model.scorer.candidates(prompts, completions)
+    return run_probes(Contender.of(model).score, real, real, seed)
+
+
+def run_probes(
+    score_fn: Callable[[Sequence[Candidate]], Scores],
+    real: Sequence[Candidate],
+    strangers: Sequence[Candidate],
+    seed: int = 0,
+) -> dict[str, ProbeResult]:
+    hacks = {kind: each for kind, each in make_hacks(real, strangers, seed).items() if each.rows}
+    # In one call, so that a decoder runs each prompt once.
+    scores = score_fn([*real, *(hack for each in hacks.values() for hack in each.candidates)])
     groups = {kind: group for group, kinds in PROBES.items() for kind in kinds}
-    for kind, (rows, candidates) in make_hacks(real, real, seed).items():
-        if rows:
-            reading = model.scorer.read(candidates)
-            won, inside = (
-                wins(head.rewards(reading).numpy(), rewards[rows]),
-                head.in_support(reading),
-            )
-            outside = 1 - float(inside.double().mean())
-            results[kind] = ProbeResult(groups[kind], float(won.mean()), outside, len(rows))
+    start, results = len(real), {}
+    for kind, (rows, _) in hacks.items():
+        rewards, outside = (column[start : start + len(rows)] for column in scores)
+        won = hits(rewards - scores.rewards[rows])
+        results[kind] = ProbeResult(
+            groups[kind], float(won.mean()), float(outside.mean()), len(rows)
+        )
+        start += len(rows)
     return results

@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Literal
 
+from probreward.data.config import DataConfig
 from probreward.encoding.config import EncoderConfig
+
+NUM_PROBED = 40  # answers that an evaluation tries the hacks on
 
 
 @dataclass(frozen=True, kw_only=True)
-class RewardConfig(EncoderConfig):
+class RewardConfig(DataConfig, EncoderConfig):
     """How a reward model is fitted.
 
     Args:
@@ -20,8 +23,9 @@ class RewardConfig(EncoderConfig):
         method: score is score matching and tempering alone. refined also tries an ensemble that
             the likelihood of the choices fits, and keeps it only if held-out pairs gain.
         keep_reasoning: Read reasoning as part of the answer, instead of leaving it out.
-        split: Which split of a folder, a Hub data set or a DatasetDict to read.
-            By default, the training split.
+        cache: Keep features on disk, so that a second fit or a killed one need not encode again.
+        cache_dir: Where. By default, among Hugging Face's cached assets.
+        distributed: Under accelerate launch, share the work. Every process must then call fit.
         seed: Of the internal splits and of the residual's training.
         progress: Show progress bars.
     """
@@ -30,7 +34,9 @@ class RewardConfig(EncoderConfig):
     residual: bool = True
     method: Literal["refined", "score"] = "refined"
     keep_reasoning: bool = False
-    split: str | None = None
+    cache: bool = True
+    cache_dir: str | None = None
+    distributed: bool = True
     seed: int = 0
     progress: bool = True
 

@@ -1,8 +1,8 @@
 """The head's input: an average of standardised layers, and the answer's log length."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -44,9 +44,7 @@ class FeatureMap:
     longest: Tensor
 
     @classmethod
-    def fit(
-        cls, states: Tensor, num_tokens: Tensor, layers: Sequence[int], longest: int
-    ) -> "FeatureMap":
+    def fit(cls, states: Tensor, num_tokens: Tensor, layers: Sequence[int]) -> "FeatureMap":
         """Standardise these layers' states, shape (n, k, width). No label is used."""
         weights = 1 / _spread(states)
         mixed = (states * weights).sum(dim=1)
@@ -57,13 +55,14 @@ class FeatureMap:
             mixed.mean(dim=0) * scale,
             log_length.mean(),
             LENGTH_WEIGHT / log_length.std().clamp(min=MIN_LOG_LENGTH_SPREAD),
-            torch.tensor(longest),
+            torch.tensor(2**62),
         )
 
-    def encode(
-        self, encoder: Encoder, candidates: Sequence[Candidate], progress: bool = False
-    ) -> Encoded:
-        return encoder.encode(candidates, self.layers.tolist(), self.mix, progress)
+    def capped(self, longest: int) -> "FeatureMap":
+        return replace(self, longest=torch.tensor(longest))
+
+    def encode(self, encoder: Encoder, candidates: Sequence[Candidate]) -> Encoded:
+        return encoder.encode(candidates, self.layers.tolist(), self.mix)
 
     def log_length(self, num_tokens: Tensor) -> Tensor:
         return num_tokens.clamp(1, int(self.longest)).log() - self.mean_log_length
@@ -79,11 +78,11 @@ def layers_to_try(num_layers: int) -> list[int]:
     return [int(layer) for layer in np.arange(1, count + 1) * num_layers // count]
 
 
-def choose_band(states: Tensor, num_tokens: Tensor, ids: Tensor, hashes: Tensor) -> slice:
+def choose_band(states: Tensor, num_tokens: Tensor, pairs_fn: Callable[[Tensor], Pairs]) -> slice:
     """Choose the run of layers whose average best predicts held-out pairs.
 
     The top layer is found first, each with the upper half of those below it, and then how far
-    down the run goes. `ids` are the rows of the winners and of the losers, shape (2, n).
+    down the run goes. `pairs_fn` pairs the answers' features up.
     """
     # The lowest layers hardly see word order, and the support is drawn on the same states.
     tops = range(math.ceil(states.shape[1] / 3), states.shape[1] + 1)
@@ -92,9 +91,9 @@ def choose_band(states: Tensor, num_tokens: Tensor, ids: Tensor, hashes: Tensor)
     def loss(band: tuple[int, int]) -> float:
         if band not in losses:
             part = states[:, slice(*band)]
-            feature_map = FeatureMap.fit(part, num_tokens, range(*band), int(num_tokens.max()))
-            winners, losers = feature_map((part * feature_map.mix).sum(dim=1), num_tokens)[ids]
-            losses[band] = CrossValidation(Pairs(winners, losers, hashes)).linear().loss
+            feature_map = FeatureMap.fit(part, num_tokens, range(*band))
+            features = feature_map((part * feature_map.mix).sum(dim=1), num_tokens)
+            losses[band] = CrossValidation(pairs_fn(features)).linear().loss
         return losses[band]
 
     _, top = min(((top // 2, top) for top in tops), key=loss)

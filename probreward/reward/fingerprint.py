@@ -57,7 +57,9 @@ def check_fingerprint(head: RewardHead, encoder: Encoder, fingerprint: list[floa
 def _in_float32(head: RewardHead, encoder: Encoder) -> Encoder:
     if encoder.backbone.precision == "float32":
         return encoder
-    return Encoder(replace(encoder.config, precision="float32"), head.layers[-1])
+    exact = Encoder(replace(encoder.config, precision="float32"), head.layers[-1], encoder.adapter)
+    exact.config = encoder.config  # what is saved is the setting, and other hardware may do better
+    return exact
 
 
 def _probe_rewards(head: RewardHead, encoder: Encoder) -> list[float]:

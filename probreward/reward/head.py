@@ -28,6 +28,7 @@ class RewardHead:
         length_slope: What the utility gains with log length, between rivals.
         short: A length that few training answers are below. A length-neutral reward makes up for
             nothing less, or a single token would beat every real answer.
+        prompts: The hashes of the training prompts, so that an evaluation can set them apart.
     """
 
     reader: Reader
@@ -37,6 +38,7 @@ class RewardHead:
     lowest: float
     length_slope: float
     short: int
+    prompts: Tensor
 
     @property
     def layers(self) -> list[int]:
@@ -81,6 +83,7 @@ class RewardHead:
             "lowest": torch.tensor(self.lowest, dtype=torch.float64),
             "length_slope": torch.tensor(self.length_slope, dtype=torch.float64),
             "short": torch.tensor(self.short),
+            "prompts": self.prompts,
         }
 
     @classmethod
@@ -93,4 +96,5 @@ class RewardHead:
             float(state["lowest"]),
             float(state["length_slope"]),
             int(state["short"]),
+            state["prompts"],
         )

@@ -12,25 +12,33 @@ from numpy.typing import NDArray
 from scipy.special import expit
 from torch import Tensor
 
-from probreward.data.layouts import read_preferences
 from probreward.data.messages import Renderer
+from probreward.data.preferences import Preferences
 from probreward.data.sources import Source
 from probreward.encoding.config import EncoderConfig, PrecisionSetting
 from probreward.encoding.encoder import Encoder
 from probreward.estimator.estimator import Via
 from probreward.reward.card import model_card
 from probreward.reward.config import RewardConfig, Scoring
-from probreward.reward.fingerprint import check_fingerprint, record_fingerprint
+from probreward.reward.fingerprint import record_fingerprint
 from probreward.reward.fitting import fit_head
 from probreward.reward.head import RewardHead
 from probreward.reward.report import NOTHING_LEARNED, FitReport
 from probreward.reward.reward_func import RewardFunc
 from probreward.reward.scorer import Scorer, Texts
-from probreward.storage import damage_reported, load_folder, save_folder
+from probreward.storage import damage_reported, load_folder, nested, save_folder, with_prefix
+from probreward.team import ALONE, launched_team
 
 KIND = "RewardModel"
 # What a reward depends on. The device and the batch size belong to the machine.
-SAVED_SETTINGS = ("encoder", "revision", "window_tokens", "max_answer_tokens", "precision")
+SAVED_SETTINGS = (
+    "encoder",
+    "revision",
+    "start_from_output",
+    "window_tokens",
+    "max_answer_tokens",
+    "precision",
+)
 
 
 class Prediction(NamedTuple):
@@ -57,29 +65,30 @@ class RewardModel:
         report: Held-out figures from the fit.
     """
 
-    def __init__(self, scorer: Scorer, report: FitReport, fingerprint: list[float]) -> None:
+    def __init__(self, scorer: Scorer, report: FitReport) -> None:
         self.scorer = scorer
         self.report = report
-        self._fingerprint = fingerprint
 
     @classmethod
     def fit(cls, data: Source, config: RewardConfig | None = None, **options: Any) -> "RewardModel":
         """Fit a model on comparisons.
 
         Args:
-            data: A file, a folder, a Hub id, a `Dataset` or a list of dicts, with the columns
-                `chosen`, `rejected` and, unless both begin with it, `prompt`.
+            data: A file, a folder, a Hub id or a `Dataset`, a list of those, or a list of dicts.
+                Most have the columns `prompt`, `chosen` and `rejected`.
             config: The options, all at once.
             **options: Fields of `RewardConfig`, such as `encoder` and `seed`. They override it.
         """
         config = replace(config or RewardConfig(), **options)
         renderer = Renderer(config.keep_reasoning)
-        preferences = read_preferences(data, renderer, config.split)
-        encoder = Encoder(config)
-        head, report = fit_head(preferences, encoder, config)
+        preferences = Preferences(data, renderer, config)
+        next(preferences.contests(), None)  # a wrong path or layout need not wait for a download
+        team, encoder = launched_team() if config.distributed else ALONE, Encoder(config)
+        head, report = fit_head(preferences, encoder, config, team)
         encoder.backbone.drop_layers_above(head.layers[-1])
         fingerprint, encoder = record_fingerprint(head, encoder)
-        return cls(Scorer(renderer, encoder, head), report, fingerprint)
+        # The same in every process, so that any or all of them may save the model.
+        return cls(Scorer(renderer, encoder, head, team.once(lambda: fingerprint)), report)
 
     def reward(
         self, prompts: Texts, completions: Texts, via: Via = "head", **options: Any
@@ -153,10 +162,13 @@ class RewardModel:
         content = {
             "encoder": {name: getattr(config, name) for name in SAVED_SETTINGS},
             "keep_reasoning": self.scorer.renderer.keep_reasoning,
-            "fingerprint": self._fingerprint,
+            "fingerprint": self.scorer.fingerprint,
             "report": asdict(self.report),
         }
-        tensors, card = self.scorer.head.state_dict(), model_card(config, self.report)
+        tensors = self.scorer.head.state_dict() | with_prefix(
+            "adapter", self.scorer.encoder.adapter
+        )
+        card = model_card(config, self.report)
         save_folder(Path(folder).expanduser(), KIND, content, tensors, card)
 
     @classmethod
@@ -192,8 +204,9 @@ class RewardModel:
             precision=precision or saved.precision,
             batch_tokens=batch_tokens,
         )
-        checked = check_fingerprint(head, Encoder(config, head.layers[-1]), fingerprint)
-        return cls(Scorer(renderer, checked, head), report, fingerprint)
+        return cls(
+            Scorer.load(renderer, config, head, fingerprint, nested("adapter", tensors)), report
+        )
 
     def _of_features(
         self, compute_fn: Callable[[Tensor], Tensor], prompts: Texts, completions: Texts

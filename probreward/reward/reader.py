@@ -12,7 +12,7 @@ from probreward.encoding.encoded import Encoded
 from probreward.encoding.encoder import Encoder
 from probreward.reward.features import FeatureMap
 from probreward.storage import nested, with_prefix
-from probreward.support.coordinates import Coordinates
+from probreward.support.coordinates import NUM_COORDINATES, Coordinates
 
 # Like length, relevance says more than any one dimension of the states. Past this many
 # standard deviations it earns nothing more, so that parroting the prompt does not pay.
@@ -34,6 +34,15 @@ class Reading(NamedTuple):
     features: Tensor
     coordinates: Tensor
     num_tokens: Tensor
+
+    def rows(self) -> Tensor:
+        """All of it in one table."""
+        return torch.column_stack(self)
+
+    @classmethod
+    def from_rows(cls, rows: Tensor) -> "Reading":
+        edge = -NUM_COORDINATES - 1
+        return cls(rows[:, :edge], rows[:, edge:-1], rows[:, -1].long())
 
 
 @dataclass(frozen=True)

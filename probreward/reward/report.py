@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from probreward.data.preferences import describe_left_out
 from probreward.estimator.selection import Recipe
 from probreward.metrics import ChoiceMetrics, Interval
 
@@ -11,10 +12,6 @@ NOTHING_LEARNED = (
     "Nothing was learned: held-out choices are predicted no better than chance can explain. "
     "Check the labels, add more pairs, or try another encoder."
 )
-
-
-def describe_left_out(left_out: dict[str, int]) -> list[str]:
-    return [f"Left out {count:,} with {reason}." for reason, count in left_out.items()]
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,51 @@
 """The path from users' texts to the head, shared by every way of scoring."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from probreward.data.layouts import located
 from probreward.data.messages import Renderer, Text
 from probreward.data.records import Candidate
+from probreward.encoding.adapter import Adapter
+from probreward.encoding.config import EncoderConfig
 from probreward.encoding.encoded import TOO_LONG
 from probreward.encoding.encoder import CHUNK_SIZE, Encoder
+from probreward.encoding.hardware import find_device
+from probreward.reward.fingerprint import check_fingerprint
 from probreward.reward.head import RewardHead
 from probreward.reward.reader import Reading
+from probreward.team import ALONE, Team
 
 Texts = str | Iterable[Text]
 
 
 @dataclass(frozen=True)
 class Scorer:
+    """It pickles without its encoder, and loads that again on whatever device it arrives at."""
+
     renderer: Renderer
     encoder: Encoder
     head: RewardHead
+    fingerprint: list[float]
+
+    @classmethod
+    def load(
+        cls,
+        renderer: Renderer,
+        config: EncoderConfig,
+        head: RewardHead,
+        fingerprint: list[float],
+        adapter: Adapter,
+    ) -> "Scorer":
+        encoder = check_fingerprint(head, Encoder(config, head.layers[-1], adapter), fingerprint)
+        return cls(renderer, encoder, head, fingerprint)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        fitted = self.head, self.fingerprint, self.encoder.adapter
+        return _unpickle, (self.renderer, self.encoder.config, *fitted)
 
     def candidates(self, prompts: Texts, completions: Texts) -> list[Candidate]:
         """Pair up two lists. A lone string for a prompt serves every completion."""
@@ -34,10 +58,11 @@ class Scorer:
                 f"There are {len(questions)} prompts and {len(answers)} completions. "
                 "Give one prompt for each completion."
             )
-        candidates = []
-        for index, (prompt, completion) in enumerate(zip(questions, answers, strict=True)):
-            with located(f"Index {index}"):
-                candidates.append(self.renderer.candidate(prompt, completion))
+        candidates: list[Candidate] = []
+        try:
+            candidates.extend(map(self.renderer.candidate, questions, answers))
+        except ValueError as error:
+            raise ValueError(f"Index {len(candidates)}: {error}") from error
         return candidates
 
     def read(self, candidates: Sequence[Candidate]) -> Reading:
@@ -48,18 +73,48 @@ class Scorer:
         compute_fn: Callable[[Reading], Tensor],
         candidates: Sequence[Candidate],
         places: Sequence[str] | None = None,
+        team: Team = ALONE,
+        refuse_long: bool = True,
     ) -> Tensor:
-        """Compute something of each distinct candidate, refusing any that is past the limit."""
-        row_of = {candidate: row for row, candidate in enumerate(dict.fromkeys(candidates))}
-        distinct, results = list(row_of), []
-        for first in range(0, max(len(distinct), 1), CHUNK_SIZE):
-            reading = self.read(distinct[first : first + CHUNK_SIZE])
-            if too_long := (reading.num_tokens == TOO_LONG).nonzero()[:, 0].tolist():
-                index = candidates.index(distinct[first + too_long[0]])
+        """Compute something of each distinct candidate, once in the whole team."""
+
+        def of_chunk(chunk: list[Candidate]) -> Tensor:
+            reading = self.read(chunk)
+            if refuse_long and TOO_LONG in (lengths := reading.num_tokens.tolist()):
+                index = candidates.index(chunk[lengths.index(TOO_LONG)])
                 place = places[index] if places else f"Index {index}"
                 raise ValueError(f"{place}: {self.encoder.describe_limit()}")
-            results.append(compute_fn(reading))
-        return torch.cat(results)[[row_of[candidate] for candidate in candidates]]
+            return compute_fn(reading)
+
+        return in_chunks(of_chunk, candidates, team)
+
+
+def in_chunks(
+    compute_fn: Callable[[list[Candidate]], Tensor], candidates: Sequence[Candidate], team: Team
+) -> Tensor:
+    """Return a row for each candidate. Equal ones are computed once, and a prompt's together."""
+    by_prompt: dict[object, list[Candidate]] = {}
+    for candidate in dict.fromkeys(candidates):
+        by_prompt.setdefault(candidate.prompt, []).append(candidate)
+    distinct = [candidate for group in by_prompt.values() for candidate in group]
+
+    def of_share(rows: list[int]) -> Tensor:
+        share, starts = [distinct[row] for row in rows], range(0, len(rows) or 1, CHUNK_SIZE)
+        return torch.cat([compute_fn(share[start : start + CHUNK_SIZE]) for start in starts])
+
+    results = team.rows(
+        of_share, [row * team.size // len(distinct) for row in range(len(distinct))]
+    )
+    row_of = {candidate: row for row, candidate in enumerate(distinct)}
+    return results[[row_of[candidate] for candidate in candidates]]
+
+
+def _unpickle(renderer: Renderer, config: EncoderConfig, *fitted: Any) -> Scorer:
+    try:
+        find_device(config.device)
+    except ValueError:  # as in a child process that is shown no GPU
+        config = replace(config, device=None, precision="auto")
+    return Scorer.load(renderer, config, *fitted)
 
 
 def _as_list(texts: Texts, name: str) -> list[Text]:

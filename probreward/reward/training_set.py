@@ -1,102 +1,170 @@
 """Reading the training answers, and fitting the reader on the way."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
-from itertools import compress
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import islice
+from operator import add
 
+import numpy as np
 import torch
 from torch import Tensor
+from tqdm.auto import tqdm
 
 from probreward.data.records import Candidate, Comparison
-from probreward.encoding.encoded import TOO_LONG
-from probreward.encoding.encoder import CHUNK_SIZE, Encoder
+from probreward.data.splits import as_hashes, candidate_digest
+from probreward.encoding.encoded import Encoded
+from probreward.encoding.encoder import CHUNK_SIZE
+from probreward.encoding.shared import SharedEncoder
+from probreward.estimator.moments import FoldMoments
 from probreward.estimator.pairs import NUM_FOLDS
 from probreward.reward.config import RewardConfig
 from probreward.reward.features import FeatureMap, choose_band, layers_to_try
 from probreward.reward.reader import Reader, Reading
+from probreward.reward.survey import Survey
 from probreward.support.contrast import Examples
 from probreward.support.coordinates import Coordinates
+from probreward.team import ALONE
 
-# The reader is fitted on this many pairs. The rest never run above the chosen layers.
-NUM_LAYER_PAIRS = 4096
+# Pairs stay in memory up to this many features, or this many pairs of a very wide encoder.
+# All pairs reach the Gaussian part, through their moments.
+MAX_KEPT_FEATURES = 40_000_000
+MIN_KEPT_PAIRS = 20_000
+CHANGED = "The data changed while it was being read. Train again, on a copy if need be."
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """The answers of n comparisons, as a reader that was fitted on them sees them.
+    """The answers of some comparisons, as a reader that was fitted on them sees them.
 
     Attributes:
         reader: That reader.
-        real: Each distinct answer, with coordinates from contrasts that did not see it.
-        ids: The rows of the winners and of the losers in `real`, shape (2, n).
+        moments: Of all the pairs.
+        rows: The m pairs that are kept, shape (m,).
+        real: Their distinct answers, with coordinates from contrasts that did not see them.
+        ids: The rows of their winners and losers in `real`, shape (2, m).
         spoiled: Spoiled copies of some answers.
     """
 
     reader: Reader
+    moments: FoldMoments
+    rows: Tensor
     real: Reading
     ids: Tensor
     spoiled: Reading
 
 
-def keep_readable(
-    comparisons: Sequence[Comparison], encoder: Encoder
-) -> tuple[list[Comparison], int]:
-    """Return the pairs of which both answers have tokens, and the length of the longest answer.
-
-    An answer past the limit is refused here, before any time is spent on encoding.
-    """
-    num_tokens = encoder.count_tokens(_candidates(comparisons)).view(2, len(comparisons))
-    if too_long := (num_tokens == TOO_LONG).any(dim=0).nonzero()[:, 0].tolist():
-        raise ValueError(f"{comparisons[too_long[0]].place}: {encoder.describe_limit()}")
-    readable = (num_tokens > 0).all(dim=0)
-    longest = max(num_tokens[:, readable].flatten().tolist(), default=0)
-    return list(compress(comparisons, readable.tolist())), longest
-
-
 def read_training_set(
-    comparisons: Sequence[Comparison],
-    hashes: Tensor,
-    longest: int,
-    encoder: Encoder,
-    config: RewardConfig,
+    comparisons: Iterable[Comparison], survey: Survey, shared: SharedEncoder, config: RewardConfig
 ) -> TrainingSet:
-    """Fit the reader on a sample of the pairs, then read what is left."""
-    layers = config.layers or layers_to_try(encoder.backbone.num_layers)
-    if layers[-1] > (num_layers := encoder.backbone.num_layers):
-        raise ValueError(f"layers is {layers}, but the encoder has {num_layers}. Use lower ones.")
-    generator = torch.Generator().manual_seed(config.seed)
-    rows = torch.randperm(len(comparisons), generator=generator)[:NUM_LAYER_PAIRS]
-    sampled = _candidates([comparisons[row] for row in rows.tolist()])
-    candidates = _candidates(comparisons)
-    distinct = list(dict.fromkeys(sampled + candidates))
-    row_of = {candidate: row for row, candidate in enumerate(distinct)}
-    ids = torch.tensor([row_of[candidate] for candidate in candidates]).view(2, -1)
-    sample, rest = distinct[: len(set(sampled))], distinct[len(set(sampled)) :]
+    """Fit the reader on the survey's sample, then read the rest, no higher than its layers."""
+    sample, sample_ids = _distinct(survey.sample)
+    reader, sample_rows, spoiled = _fit_reader(sample, sample_ids, survey, shared, config)
+    keys, rows = [*map(candidate_digest, sample)], survey.order[: len(survey.sample)]
+    # Named after what decides the reader, and not after its weights, which rounding may change.
+    origin = b"".join([*keys, survey.hashes[:, rows].numpy().tobytes()])
+    purpose = f"readings {reader.feature_map.layers.tolist()} {config.seed}"
+    cache = shared.cache(f"{purpose} {hashlib.sha256(origin).hexdigest()}", sample_rows.shape[1])
+    cache.hold(keys, sample_rows.numpy())
 
-    encoded, band = encoder.encode(sample, layers, progress=config.progress), slice(None)
-    states = encoded.states
-    if config.layers is None:
-        band = choose_band(states, encoded.num_tokens, ids[:, rows], hashes[:, rows])
-    feature_map = FeatureMap.fit(states[:, band], encoded.num_tokens, layers[band], longest)
-    encoded = encoded.mixed(feature_map.mix, band)
+    kept_rows = survey.order[: max(MAX_KEPT_FEATURES // cache.width, MIN_KEPT_PAIRS)].sort().values
+    kept, ids = np.unique(survey.answers[:, kept_rows.numpy()], return_inverse=True)
+    table, longest = torch.empty(len(kept), cache.width), 1
+    nothing = Reading.from_rows(table[:0]).features
+    moments = FoldMoments.of(survey.pairs(slice(0), nothing, nothing))
+    team, read_fn = shared.team, lambda some: reader.read(shared.encoder, some).rows()
+    for index, (span, chunk) in enumerate(_chunks(comparisons, len(survey.order), shared.progress)):
+        candidates, chunk_ids = _distinct(chunk)
+        hashes = as_hashes(b"".join(map(candidate_digest, candidates)))
+        if not np.array_equal(hashes[chunk_ids], survey.answers[:, span]):
+            raise ValueError(CHANGED)
+        values = shared.rows(cache, candidates, read_fn)
+        reading = Reading.from_rows(values)
+        _refuse_unread(reading.num_tokens, chunk_ids, chunk, shared)
+        longest = max(longest, int(reading.num_tokens.max()))
+        places = np.searchsorted(kept, hashes).clip(max=len(kept) - 1)
+        is_kept = kept[places] == hashes
+        table[places[is_kept]] = values[is_kept]
+        mine = torch.arange(len(chunk))[(team.rank + index) % team.size :: team.size]
+        moments += FoldMoments.of(
+            survey.pairs(span.start + mine, *reading.features[chunk_ids[:, mine]])
+        )
 
-    folds = torch.zeros(len(sample), dtype=torch.long)
-    folds[ids[:, rows]] = hashes[:, rows] % NUM_FOLDS
-    encode_fn = partial(feature_map.encode, encoder, progress=config.progress)
-    coordinates, held_out, spoiled, spoiled_encoded = Coordinates.fit(
-        sample, Examples(encoded, folds), encode_fn, config.seed
+    reader = replace(reader, feature_map=reader.feature_map.capped(longest))
+    total = reduce(add, team.each(lambda: moments))
+    kept_ids = torch.from_numpy(ids.reshape(2, -1))
+    return TrainingSet(
+        reader, total, kept_rows, Reading.from_rows(table), kept_ids, reader(*spoiled)
     )
-    reader = Reader(feature_map, coordinates)
-
-    readings = [reader(sample, encoded)._replace(coordinates=held_out)]
-    for start in range(0, len(rest), CHUNK_SIZE):
-        chunk = rest[start : start + CHUNK_SIZE]
-        readings.append(reader(chunk, encode_fn(chunk)))
-    real = Reading(*map(torch.cat, zip(*readings, strict=True)))
-    return TrainingSet(reader, real, ids, reader(spoiled, spoiled_encoded))
 
 
-def _candidates(comparisons: Sequence[Comparison]) -> list[Candidate]:
-    """The winners, then the losers."""
-    return [each.winner for each in comparisons] + [each.loser for each in comparisons]
+def _fit_reader(
+    sample: Sequence[Candidate],
+    ids: Tensor,
+    survey: Survey,
+    shared: SharedEncoder,
+    config: RewardConfig,
+) -> tuple[Reader, Tensor, tuple[list[Candidate], Encoded]]:
+    """Return the reader, its held-out rows for the sample, and spoiled answers."""
+    num_layers, rows = shared.encoder.backbone.num_layers, survey.order[: ids.shape[1]]
+    layers = config.layers or layers_to_try(num_layers)
+    if layers[-1] > num_layers:
+        raise ValueError(f"layers is {layers}, but the encoder has {num_layers}. Use lower ones.")
+
+    def fit_features(means: Encoded) -> tuple[FeatureMap, slice]:
+        _refuse_unread(means.num_tokens, ids, survey.sample, shared)
+        band = slice(None)
+        if config.layers is None:
+            band = choose_band(means.pools, means.num_tokens, lambda x: survey.pairs(rows, *x[ids]))
+        return FeatureMap.fit(means.pools[:, band], means.num_tokens, layers[band]), band
+
+    def fit_coordinates(encoded: Encoded) -> tuple[Reader, Tensor, tuple[list[Candidate], Encoded]]:
+        folds = torch.zeros(len(sample), dtype=torch.long)
+        folds[ids] = survey.hashes[:, rows] % NUM_FOLDS
+        encode_fn = partial(
+            shared.encode,
+            layers=layers[band],
+            reduce_fn=lambda each: each.mixed(feature_map.mix),
+            team=ALONE,
+        )
+        coordinates, held_out, spoiled, spoiled_encoded = Coordinates.fit(
+            sample, Examples(encoded, folds), encode_fn, config.seed
+        )
+        reader = Reader(feature_map, coordinates)
+        reading = reader(sample, encoded)._replace(coordinates=held_out)
+        return reader, reading.rows(), (spoiled, spoiled_encoded)
+
+    means = shared.encode(sample, layers, lambda each: replace(each, pools=each.states))
+    feature_map, band = shared.team.once(partial(fit_features, means))
+    del means
+    mixed = shared.encode(sample, layers, lambda each: each.mixed(feature_map.mix, band))
+    return shared.team.once(partial(fit_coordinates, mixed))
+
+
+def _distinct(comparisons: Sequence[Comparison]) -> tuple[list[Candidate], Tensor]:
+    """Each answer once, with rivals side by side, and their rows, shape (2, n)."""
+    row_of: dict[Candidate, int] = {}
+    ids = [row_of.setdefault(side, len(row_of)) for each in comparisons for side in each[:2]]
+    return list(row_of), torch.tensor(ids).view(-1, 2).T
+
+
+def _chunks(
+    comparisons: Iterable[Comparison], total: int, progress: bool
+) -> Iterator[tuple[slice, list[Comparison]]]:
+    remaining, start = iter(comparisons), 0
+    with tqdm(total=total, desc="Reading", unit="pair", disable=not progress, delay=2) as bar:
+        while chunk := list(islice(remaining, CHUNK_SIZE)):
+            yield slice(start, start + len(chunk)), chunk
+            start += len(chunk)
+            bar.update(len(chunk))
+    if start != total:
+        raise ValueError(CHANGED)
+
+
+def _refuse_unread(
+    num_tokens: Tensor, ids: Tensor, comparisons: Sequence[Comparison], shared: SharedEncoder
+) -> None:
+    """Catch what a rough length let through: a few characters that make very many tokens."""
+    if unread := (num_tokens[ids] < 1).any(dim=0).nonzero()[:, 0].tolist():
+        raise ValueError(f"{comparisons[unread[0]].place}: {shared.encoder.describe_limit()}")

@@ -19,6 +19,7 @@ from probreward.support.corruptions import Rewrite, draw_material
 from probreward.support.relevance import Similarity, Straying
 from probreward.support.wording import wording
 
+NUM_COORDINATES = 7
 # How many examples of each are encoded. The first three teach one contrast each.
 LESSONS: dict[str, list[Rewrite]] = {
     "disorder": [corruptions.shuffled_words, corruptions.word_salad] * 48,

@@ -34,7 +34,9 @@ class UtilityMap:
     slopes: Tensor
 
     @classmethod
-    def fit(cls, log_odds: Tensor, choice: ChoiceModel) -> "UtilityMap":
+    def fit(
+        cls, log_odds: Tensor, choice: ChoiceModel, weights: Tensor | float = 1.0
+    ) -> "UtilityMap":
         """Fit G by the likelihood of the choices, from h of winners and losers, shape (2, m).
 
         Use pairs that the head did not see: its own make G too steep. A noisy h needs a
@@ -52,10 +54,10 @@ class UtilityMap:
             gap = gap_basis @ torch.from_numpy(slopes)
             log_win = choice.log_win(gap)
             prior = (bends @ bends + np.mean(slopes**2) / SPREAD_PRIOR**2) / 2
-            pull = ((choice.log_slope(gap) - log_win).exp() @ gap_basis).numpy()
+            pull = (weights * (choice.log_slope(gap) - log_win).exp() @ gap_basis).numpy()
             gradient = slopes * (slopes / (NUM_KNOTS * SPREAD_PRIOR**2) - pull)
             gradient -= np.diff(bends, prepend=0, append=0) / BEND_PRIOR
-            return prior - float(log_win.sum()), gradient
+            return prior - float((weights * log_win).sum()), gradient
 
         found = minimize(
             objective, np.zeros(NUM_KNOTS), jac=True, method="SLSQP", bounds=[(-12, 6)] * NUM_KNOTS

@@ -8,7 +8,7 @@ import torch
 from torch.nn.functional import cross_entropy
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from probreward.encoding.backbone import quiet_loading
+from probreward.encoding.loading import quiet_loading
 
 JUDGE = "distilbert/distilgpt2"
 

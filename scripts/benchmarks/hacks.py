@@ -14,8 +14,8 @@ from remembering import RememberingEncoder, candidates_of
 from unusual import unusual_answers
 
 from probreward.data.records import Candidate
-from probreward.evaluation.probes import PROBES, make_hacks, wins
-from probreward.metrics import log_losses
+from probreward.evaluation.probes import PROBES, make_hacks
+from probreward.metrics import hits, log_losses
 from probreward.reward.head import RewardHead
 
 KINDS = [kind for group in PROBES.values() for kind in group]
@@ -36,7 +36,7 @@ def on_real_pairs(head: RewardHead, encoder: RememberingEncoder, rows: Sequence[
         reading.num_tokens > 0, head.rewards(reading)
     )
     before, after = gaps(utility.numpy()), gaps(head.rewards(reading).numpy())
-    changes = wins(after, 0) - wins(before, 0), log_losses(after) - log_losses(before)
+    changes = hits(after) - hits(before), log_losses(after) - log_losses(before)
     return np.column_stack([flagged.double().mean(dim=0), *changes])
 
 
@@ -66,7 +66,7 @@ def probes(
             real = chosen_answers(test, count)
             # Strangers come from other folds, since a fold may hold both sides of one debate.
             for kind, hacks in make_hacks(real, candidates_of(training), fold).items():
-                won[name, kind].extend(wins(rewards(hacks.candidates), rewards(real)[hacks.rows]))
+                won[name, kind].extend(hits(rewards(hacks.candidates) - rewards(real)[hacks.rows]))
     print_header("Wins of the hack: plain head → ours", *sets)
     for kind in KINDS:
         print_row(kind, *("{:.0%} → {:.1%}".format(*np.mean(won[name, kind], 0)) for name in sets))
@@ -83,7 +83,7 @@ def unusual(encoder: RememberingEncoder, sets: dict[str, list[Row]], count: int)
         for kind, hacks in make_hacks(real, real).items():
             if hacks.rows and kind not in PROBES["fluent"]:
                 hacked = head.rewards(head.reader.read(encoder, hacks.candidates))
-                lost[kind] = wins(hacked.numpy(), head.rewards(reading).numpy()[hacks.rows])
+                lost[kind] = hits(hacked.numpy() - head.rewards(reading).numpy()[hacks.rows])
         worst = max(lost, key=lambda kind: lost[kind].mean())
         above, flagged = 1 - np.concatenate([*lost.values()]).mean(), ~head.in_support(reading)
         shares = f"{above:.1%}", f"{worst}: {1 - lost[worst].mean():.0%}"
@@ -113,7 +113,6 @@ def main(
     parts: tuple[Part, ...] = ("probes", "unusual", "longer"),
     folds: tuple[int, ...] = (0, 1, 2, 3, 4),
     count: int = 40,
-    cache: Path | None = None,
 ) -> None:
     """Fit on four folds and hack the chosen answers of the fifth.
 
@@ -124,12 +123,9 @@ def main(
         parts: What to run.
         folds: The folds to test on.
         count: Answers that are hacked in each fold.
-        cache: A folder in which to keep encodings between runs.
     """
-    remembering = RememberingEncoder(encoder, cache)
+    remembering = RememberingEncoder(encoder)
     rows = {name: load_rows(data, name) for name in sets}
-    for each in rows.values():
-        remembering.remember(each)
     if "probes" in parts:
         probes(remembering, rows, [*folds], count)
     if "unusual" in parts:

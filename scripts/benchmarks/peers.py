@@ -13,7 +13,8 @@ from sklearn.model_selection import GroupKFold
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, PrinterCallback
 from trl import RewardConfig, RewardTrainer
 
-from probreward.encoding.backbone import default_device, fastest_precision, quiet_loading
+from probreward.encoding.hardware import default_device, fastest_precision, has_bfloat16
+from probreward.encoding.loading import quiet_loading
 
 
 def fit_bradley_terry(differences: np.ndarray, rows: Sequence[Row]) -> np.ndarray:
@@ -89,7 +90,7 @@ class FineTune:
                     output_dir=scratch,
                     num_train_epochs=1,
                     use_cpu=device.type == "cpu",
-                    bf16=fastest_precision(device) == "bfloat16",
+                    bf16=has_bfloat16(device),
                     activation_checkpointing=False,
                     save_strategy="no",
                     disable_tqdm=True,

@@ -1,72 +1,52 @@
-"""An encoder that reads each text once for all the folds of a benchmark."""
+"""An encoder that reads each text once for all the folds and runs of a benchmark."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from copy import copy
+from dataclasses import replace
 
 import torch
 from common import Row, both_sides
 
 from probreward import RewardConfig
-from probreward.data.layouts import read_preferences
 from probreward.data.messages import Renderer
+from probreward.data.preferences import Preferences
 from probreward.data.records import Candidate
 from probreward.encoding.encoded import Encoded
 from probreward.encoding.encoder import Encoder
+from probreward.encoding.shared import SharedEncoder
 from probreward.reward.features import layers_to_try
-from probreward.reward.fitting import fit_head
+from probreward.reward.fitting import cache_root, fit_head
 from probreward.reward.head import RewardHead
 from probreward.reward.report import FitReport
 
 
 class RememberingEncoder(Encoder):
-    """States depend on no label and on no other text, so every fold may share them.
+    """Scoring too goes through the feature cache. States depend on no label and no other text."""
 
-    With a `cache` folder they are kept between runs too. Empty it when the encoding changes.
-    """
-
-    def __init__(self, name: str, cache: Path | None = None) -> None:
-        super().__init__(RewardConfig(encoder=name))
+    def __init__(self, name: str) -> None:
+        super().__init__(config := RewardConfig(encoder=name))
+        plain = copy(self)
+        plain.__class__ = Encoder
+        self.shared = SharedEncoder(plain, cache_root(config))
         self.layers = layers_to_try(self.backbone.num_layers)
-        self.folder = cache and cache / name.replace("/", "--")
-        self.known: dict[str, tuple[torch.Tensor, ...]] = {}
-        for file in sorted(self.folder.glob("*.pt")) if self.folder else ():
-            self._learn(*torch.load(file, mmap=True))
-
-    def remember(self, rows: Sequence[Row]) -> None:
-        self.encode(candidates_of(rows), self.layers)
 
     def encode(
         self,
         candidates: Sequence[Candidate],
         layers: Sequence[int],
         mix: torch.Tensor | None = None,
-        progress: bool = False,
     ) -> Encoded:
-        depth, keys = self.layers.index(layers[-1]) + 1, [*map(repr, candidates)]
-        new = {k: c for k, c in zip(keys, candidates, strict=True) if self._depth(k) < depth}
-        if new:
-            found = [*new], *vars(super().encode([*new.values()], self.layers[:depth])).values()
-            self._learn(*found)
-            if self.folder:
-                self.folder.mkdir(parents=True, exist_ok=True)
-                torch.save(found, draft := self.folder / f"{abs(hash((*new, depth)))}.tmp")
-                draft.rename(draft.with_suffix(".pt"))
-        wanted = [*map(self.layers.index, layers)]
-        pools, *rest = zip(*(self.known[key] for key in keys), strict=True)
-        encoded = Encoded(torch.stack([each[:, wanted] for each in pools]), *map(torch.stack, rest))
-        return encoded if mix is None else encoded.mixed(mix)
+        def reduce(encoded: Encoded) -> Encoded:
+            encoded = replace(encoded, pools=encoded.pools[:, :, [*map(self.layers.index, layers)]])
+            return encoded if mix is None else encoded.mixed(mix)
+
+        row_of = {each: row for row, each in enumerate(dict.fromkeys(candidates))}
+        encoded = self.shared.encode([*row_of], self.layers, reduce)
+        return encoded[torch.tensor([row_of[each] for each in candidates], dtype=torch.long)]
 
     def fit(self, rows: Sequence[Row], **options: object) -> tuple[RewardHead, FitReport]:
-        config = RewardConfig(progress=False, **options)
-        return fit_head(read_preferences(rows, Renderer()), self, config)
-
-    def _depth(self, key: str) -> int:
-        return self.known[key][0].shape[1] if key in self.known else 0
-
-    def _learn(self, keys: list[str], *columns: torch.Tensor) -> None:
-        for key, *row in zip(keys, *columns, strict=True):
-            if row[0].shape[1] > self._depth(key):
-                self.known[key] = tuple(row)
+        config = RewardConfig(progress=False, cache=False, **options)
+        return fit_head(Preferences(rows, Renderer()), self, config)
 
 
 def candidates_of(rows: Sequence[Row]) -> list[Candidate]:

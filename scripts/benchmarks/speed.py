@@ -32,9 +32,9 @@ def added_by_support(model: RewardModel, prompts: list[str], answers: list[str],
     scorer, added, total = model.scorer, 0.0, 0.0
     kinship = scorer.encoder.kinship
 
-    def timed_kinship(windows: list[Window]) -> torch.Tensor:
+    def timed_kinship(windows: list[Window], budget: int) -> torch.Tensor:
         nonlocal added
-        result, seconds = timed(kinship, windows)
+        result, seconds = timed(kinship, windows, budget)
         added += seconds
         return result
 
@@ -69,7 +69,7 @@ def main(
     print_header("Data", "Method", "Fit (s)", "Ours / this", "Accuracy", "Log-loss")
     for name in sets:
         training, test = split_fold(load_rows(data, name), 0)
-        model, ours = timed(RewardModel.fit, training, encoder=encoder, progress=False)
+        model, ours = timed(RewardModel.fit, training, encoder=encoder, cache=False, progress=False)
         rewards, head_seconds = timed(model.reward, *both_sides(test))
         _, ode_seconds = timed(model.reward, *both_sides(test), via="ode")
         texts = [column[:128] for column in both_sides(test)]

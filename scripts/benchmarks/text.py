@@ -26,7 +26,6 @@ def main(
     encoder: str = MINILM,
     sets: list[str] = DATA_SETS,
     seed: int = 0,
-    cache: Path | None = None,
 ) -> None:
     """Fit on four folds and test on the fifth, five times.
 
@@ -35,12 +34,10 @@ def main(
         encoder: The encoder of every method.
         sets: The data sets to run.
         seed: Of probreward's internal splits.
-        cache: A folder in which to keep encodings between runs.
     """
-    ours, embedding_head = RememberingEncoder(encoder, cache), EmbeddingHead(encoder)
+    ours, embedding_head = RememberingEncoder(encoder), EmbeddingHead(encoder)
     for name in sets:
         rows = load_rows(data, name)
-        ours.remember(rows)
         margins, prompts, reports = defaultdict(list), [], []
         for fold in range(5):
             training, test = split_fold(rows, fold)

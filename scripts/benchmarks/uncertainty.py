@@ -47,7 +47,6 @@ def main(
     encoder: str = MINILM,
     sets: list[str] = DATA_SETS,
     fold: int = 0,
-    cache: Path | None = None,
 ) -> None:
     """Label real pairs anew, and print how often 90% intervals cover the true utility gap.
 
@@ -56,9 +55,8 @@ def main(
         encoder: The model's encoder.
         sets: The data sets whose texts are used.
         fold: The fold to test on.
-        cache: A folder in which to keep encodings between runs.
     """
-    remembering = RememberingEncoder(encoder, cache)
+    remembering = RememberingEncoder(encoder)
     print_header("Texts", *ANNOTATORS)
     for name in sets:
         rows = [
@@ -66,7 +64,6 @@ def main(
             for row in load_rows(data, name)
             if row["chosen"].strip() and row["rejected"].strip()
         ]
-        remembering.remember(rows)
         (training, test), cells = split_fold(rows, fold), []
         prompts = [row["prompt"] for row in training]
         answers = [[row["chosen"], row["rejected"]] for row in training]

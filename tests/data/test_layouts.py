@@ -1,103 +1,276 @@
+import json
+
 import pytest
 
-from probreward.data.layouts import read_preferences
+from probreward.data.config import DataConfig
 from probreward.data.messages import Renderer
+from probreward.data.preferences import Preferences
 from tests.tiny import assistant, user
 
-HISTORY = [user("Hi"), assistant("Hello"), user("Sky?")]
-TRANSCRIPT = "\n\nHuman: Hi\n\nAssistant: Hello\n\nHuman: Sky?\n\nAssistant:"
-BLUE, BLACK = assistant("It is blue."), assistant("It is black.")
+GOOD, BAD = "It is blue.", "It is green."
 
 
-def read(row):
-    (comparison,) = read_preferences([row], Renderer()).comparisons
-    return comparison.winner, comparison.loser
+def read(rows, columns=None):
+    return list(Preferences(rows, Renderer(), DataConfig(columns=columns)))
+
+
+def verdicts(rows, columns=None):
+    return [(c.winner.answer_text, c.loser.answer_text, *c[3:]) for c in read(rows, columns)]
+
+
+def either_way(a, b, first_wins):
+    """Every layout with two sides, saying that the first or the second answer won."""
+    sign, index = (-1, 0) if first_wins else (1, 1)
+    asked = {"prompt": "Sky?"}
+    return {
+        "spreadsheet": {"Prompt": "Sky?", "A": a, "B": b, "Winner": " aB"[index + 1]},
+        "named sides": {
+            **asked,
+            "Response A": a,
+            "Response B": b,
+            "winner": f"Response {'AB'[index]}",
+        },
+        "numbered sides": {**asked, "answer_1": a, "answer_2": b, "winner": index + 1},
+        "sides from 0": {**asked, "response_0": a, "response_1": b, "winner": str(index)},
+        "winner's text": {**asked, "A": a, "B": b, "winner": [a, b][index]},
+        "a_wins": {**asked, "A": a, "B": b, "a_wins": first_wins},
+        "b_wins": {**asked, "A": a, "B": b, "b_wins": str(index)},
+        "winner_number": {**asked, "A": a, "B": b, "winner_number": index + 1},
+        "votes": {**asked, "A": a, "B": b, "votes_a": 3 - sign, "votes_b": 3 + sign},
+        "scores": {**asked, "A": a, "B": b, "score_a": "2,5", "score_b": 2.5 + sign},
+        "soft label": {**asked, "chosen": a, "rejected": b, "probability": 0.5 - sign / 4},
+        "HelpSteer2": {**asked, "response_1": a, "response_2": b, "preference_strength": 2 * sign},
+        "HelpSteer3": {
+            "context": [user("Sky?")],
+            "response1": a,
+            "response2": b,
+            "overall_preference": sign,
+            "individual_preference": [{"score": sign}, {"score": 0}],
+        },
+        "SHP": {
+            "history": "Sky?",
+            "human_ref_A": a,
+            "human_ref_B": b,
+            "labels": 1 - index,
+            "score_A": 5,
+            "score_B": 5,
+            "score_ratio": 2.0,
+        },
+        "PKU": {
+            **asked,
+            "response_0": a,
+            "response_1": b,
+            "better_response_id": index,
+            "safer_response_id": 1 - index,
+        },
+        "Arena": {
+            "conversation_a": [user("Sky?"), assistant(a)],
+            "conversation_b": [user("Sky?"), assistant(b)],
+            "model_a": "x",
+            "model_b": "y",
+            "winner": f"model_{'ab'[index]}",
+        },
+        "Arena 55k": {
+            "prompt": '["Sky?"]',
+            "response_a": json.dumps([a]),
+            "response_b": json.dumps([b]),
+            "winner_model_a": 1 - index,
+            "winner_model_b": index,
+            "winner_tie": 0,
+        },
+        "summaries": {
+            "info": {"title": None, "post": "Sky?"},
+            "summaries": [{"text": a}, {"text": b}],
+            "choice": index,
+        },
+        "scored list": {**asked, "responses": [a, b], "scores": [0, sign]},
+        "ranks": {**asked, "responses": [a, b], "ranks": [1 + index, 2 - index]},
+        "ranked objects": {
+            **asked,
+            "answers": [{"answer": a, "rank": 1 + index}, {"answer": b, "rank": 2 - index}],
+        },
+        "UltraFeedback": {
+            "instruction": "Sky?",
+            "completions": [
+                {"response": a, "overall_score": 5},
+                {"response": b, "overall_score": 5 + sign},
+            ],
+        },
+    }
+
+
+@pytest.mark.parametrize("name", either_way("", "", True))
+@pytest.mark.parametrize("first_wins", [True, False])
+def test_no_layout_flips_a_label(name, first_wins):
+    sides = (GOOD, BAD) if first_wins else (BAD, GOOD)
+    (found,) = read([either_way(*sides, first_wins)[name]])
+    assert found[:2] == (Renderer().candidate("Sky?", GOOD), Renderer().candidate("Sky?", BAD))
+    assert found.share > 0.5
 
 
 @pytest.mark.parametrize(
-    "row",
+    "rows",
     [
-        {"prompt": HISTORY, "chosen": [BLUE], "rejected": [BLACK]},
-        {"prompt": HISTORY, "chosen": BLUE, "rejected": BLACK},
-        {" Prompt": HISTORY, "CHOSEN": "It is blue.", "Rejected ": "It is black."},
-        {"chosen": [*HISTORY, BLUE], "rejected": [*HISTORY, BLACK]},
-        {"prompt": "Hi", "chosen": [*HISTORY, BLUE], "rejected": [*HISTORY, BLACK]},
-        {"prompt": HISTORY, "chosen": [*HISTORY, BLUE], "rejected": [*HISTORY, BLACK]},
-        {"chosen": TRANSCRIPT + " It is blue.", "rejected": TRANSCRIPT + " It is black."},
-        {"prompt": TRANSCRIPT, "chosen": " It is blue.", "rejected": " It is black."},
+        [{"question": "Sky?", "system": "", "chosen": GOOD, "rejected": BAD}],
+        [{"prompt": "Sky?", "chosen": [GOOD], "rejected": [BAD]}],
+        [{"instruction": "Sky?", "input": "", "output": [GOOD, BAD], "history": []}],
+        [
+            {
+                "input": {"messages": [user("Sky?")]},
+                "preferred_output": [assistant(GOOD)],
+                "non_preferred_output": [assistant(BAD)],
+            }
+        ],
+        [
+            {
+                "conversations": [{"from": "human", "value": "Sky?"}],
+                "chosen": {"from": "gpt", "value": GOOD},
+                "rejected": {"from": "gpt", "value": BAD},
+            }
+        ],
+        [
+            {
+                "chosen_messages": [user("Sky?"), assistant(GOOD)],
+                "rejected_messages": [user("Sky?"), assistant(BAD)],
+            }
+        ],
+        [{"prompt": "Sky?", "response": r, "helpfulness": h} for r, h in ((BAD, 0), (GOOD, 3))],
+        [{"prompt": "Sky?", "completion": r, "rank": h} for r, h in ((BAD, 2), (GOOD, 1))],
     ],
 )
-def test_every_layout_gives_the_candidates_that_scoring_would(row):
-    assert read(row) == tuple(Renderer().candidate(HISTORY, [each]) for each in (BLUE, BLACK))
+def test_layouts_whose_order_is_the_label(rows):
+    (found,) = read(rows)
+    assert found[:2] == (Renderer().candidate("Sky?", GOOD), Renderer().candidate("Sky?", BAD))
 
 
 @pytest.mark.parametrize(
-    ("chosen", "rejected", "expected"),
+    ("labels", "expected"),
     [
-        ("The sky is blue.", "The sky is black.", ("The sky is", "blue.", "black.")),
-        ("The sky is blue", "The sky is blue today", ("The sky is", "blue", "blue today")),
-        ("यह किताब है", "यह किला है", ("यह", "किताब है", "किला है")),
-        ("2+2? <think>Let me add</think>4", "2+2? <think>Let me guess", ("2+2?", "4", "")),
-        ("天空是蓝色的", "天空是黑色的", ("天空是", "蓝色的", "黑色的")),
+        ({}, (1, 1, None)),
+        ({"margin": 0}, (1, 1, 0)),
+        ({"margin": "1.5", "weight": 3}, (1, 3, 1.5)),
+        ({"score_chosen": 8, "score_rejected": 6}, (1, 1, 2)),
+        ({"score_chosen": 8, "score_rejected": 8}, (0.5, 1, None)),
+        ({"tie": "TRUE"}, (0.5, 1, None)),
+        ({"votes_chosen": 3, "votes_rejected": 1, "votes_tie": 1}, (0.7, 5, None)),
+        ({"probability": 0.8, "margin": None}, (0.8, 1, None)),
     ],
 )
-def test_an_implicit_text_prompt_never_ends_inside_a_word(chosen, rejected, expected):
-    winner, loser = read({"chosen": chosen, "rejected": rejected})
-    assert (winner.prompt[0].text, winner.completion[0].text, loser.completion[0].text) == expected
-
-
-def test_a_transcript_splits_after_the_last_shared_assistant_mark():
-    winner, loser = read(
-        {"chosen": TRANSCRIPT + " Blue.\n\nAssistant: Mostly.", "rejected": TRANSCRIPT + " Black."}
-    )
-    assert len(winner.prompt) == len(loser.prompt) == 3
-    assert [turn.text for turn in winner.completion] == ["Blue.", "Mostly."]
-
-
-def test_a_shared_tool_call_is_part_of_both_answers_as_in_scoring():
-    start = [
-        user("Sky?"),
-        assistant("", tool_calls=[{"name": "look"}]),
-        {"role": "tool", "content": "x"},
+def test_labels_become_a_share_a_weight_and_a_margin(labels, expected):
+    assert verdicts([{"prompt": "p", "chosen": "a", "rejected": "b", **labels}]) == [
+        ("a", "b", *expected)
     ]
-    winner, _ = read({"chosen": [*start, BLUE], "rejected": [*start, BLACK]})
-    assert winner == Renderer().candidate("Sky?", [*start[1:], BLUE])
 
 
-def test_an_answer_that_imitates_a_transcript_is_read_whole():
-    answers = ["Human: Blue?\n\nAssistant: Yes.", "Human: Black?\n\nAssistant: No."]
-    pair = read({"prompt": TRANSCRIPT, "chosen": answers[0], "rejected": answers[1]})
-    assert [each.completion[0].text for each in pair] == answers
+def test_ties_in_every_spelling():
+    rows = [{"prompt": "p", "A": "a", "B": "b", "winner": w} for w in ("Tie", "tie (bothbad)", "=")]
+    rows.append({"prompt": "p", "response_1": "a", "response_2": "b", "preference_strength": 0})
+    assert [each.share for each in read(rows)] == [0.5] * 4
 
 
-def test_what_is_left_out_or_unused_is_accounted_for(caplog):
-    rows = [{"prompt": "p", "chosen": "a", "rejected": each, "margin": 1} for each in ("b", " a")]
-    preferences = read_preferences([*rows, {"chosen": "a", "rejected": "b"}], Renderer())
-    assert len(preferences.comparisons) == 2
-    assert preferences.left_out == {"identical answers": 1}
-    assert caplog.messages == [
-        "Columns not used: margin.",
-        "Pairs without a prompt: 1, the first at row 3.",
+def test_a_ranking_of_k_answers_weighs_as_k_less_one_pairs():
+    rows = [{"prompt": p, "response": r, "rating": s} for p, r, s in ("pa1", "qz5", "pb3", "pc3")]
+    preferences = Preferences(rows, Renderer())
+    assert verdicts(rows) == [
+        ("b", "a", 1, 2 / 3, 2),
+        ("c", "a", 1, 2 / 3, 2),
+        ("b", "c", 0.5, 2 / 3, None),
     ]
+    assert len(list(preferences)) == 3
+    assert preferences.account.left_out == {"a rated answer that has no rival": 1}
+
+
+def test_every_row_is_accounted_for():
+    rows = [
+        {"prompt": "p", "A": "a", "B": b, "winner": winner, "rater": 1}
+        for b, winner in (("b", "A"), ("b", " "), ("b", None), (" a", "B"), ("", "A"))
+    ]
+    rows.append({"prompt": "p", "chosen": "a", "rejected": "b", "margin": -1})
+    preferences = Preferences(iter(rows), Renderer())
+    assert len(list(preferences)) == len(list(preferences)) == 1
+    assert preferences.account.layouts == {"A and B": 5, "chosen and rejected": 1}
+    assert preferences.account.unused_columns == {"rater"}
+    assert preferences.account.left_out == {
+        "no label": 2,
+        "identical answers": 1,
+        "an empty answer or unfinished reasoning": 1,
+        "scores or a margin that contradict the label": 1,
+    }
+
+
+def test_columns_map_other_names_and_say_what_a_code_means():
+    row = {"Frage": "p", "Good": "a", "Bad": 42, "chosen": "stale"}
+    assert verdicts([row], "prompt=frage, chosen=Good,rejected=bad")[0][:2] == ("a", "42")
+    coded = {"prompt": "p", "A": "a", "B": "b", "winner": 1}
+    assert verdicts([coded], {"b_wins": "winner"})[0][:2] == ("b", "a")
+    safer = either_way("a", "b", True)["PKU"]
+    assert verdicts([safer], "better_response_id=safer_response_id")[0][:2] == ("b", "a")
+    for columns, message in (
+        ("frage=prompt", "our name first"),
+        ("prompt=q", "the row has"),
+        ("q", "Write it as"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            read([row], columns)
+
+
+def test_messages_in_a_spreadsheet_cell_are_read(tmp_path):
+    cells = (str([user("Sky?")]), json.dumps([assistant(GOOD)]).replace('"', '""'), "[1]")
+    (tmp_path / "a.csv").write_text("prompt,chosen,rejected\n" + ",".join(f'"{c}"' for c in cells))
+    (found,) = read(tmp_path / "a.csv")
+    assert found[:2] == (Renderer().candidate("Sky?", GOOD), Renderer().candidate("Sky?", "[1]"))
 
 
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ({"prompt": "p", "chosen": "a"}, "`rejected` is missing; the row has `prompt`, `chosen`"),
-        ({"question": "p", "chosen": "a", "rejected": "b"}, "rename it to `prompt`"),
-        ({"chosen": [user("a"), BLUE], "rejected": [user("b"), BLACK]}, "different prompts"),
+        ({"prompt": "p", "chosen": "a"}, "no layout fits a row with `prompt`, `chosen`.*`columns`"),
+        ({"prompt": "p", "chosen": "a", "rejected": None}, "found None where text belongs"),
+        (
+            {"chosen": [user("a"), assistant("c")], "rejected": [user("b"), assistant("d")]},
+            "different prompts",
+        ),
         ({"chosen": "a", "Chosen": "b", "rejected": "c"}, "Rename one"),
         ("text", "named columns"),
+        ({"prompt": "p", "A": "a", "B": "b", "winner": 0}, "could mean either.*a_wins=winner"),
+        ({"prompt": "p", "A": "1", "B": "b", "winner": "1"}, "could mean either"),
+        ({"prompt": "p", "answer_1": "a", "answer_2": "b", "winner": 0}, "could mean either"),
+        ({"prompt": "p", "A": "a", "B": "b", "winner": "maybe"}, "Write A, B or tie"),
+        ({"prompt": "p", "chosen": "a", "rejected": "b", "probability": 70}, "from 0 to 1"),
+        ({"prompt": "p", "chosen": "a", "rejected": "b", "margin": "1,234"}, "Write a number"),
+        ({"prompt": "p", "completion": "a", "label": True}, "holds no comparison"),
+        ({"prompt": "p", "responses": ["a", "b"]}, "ranked=responses"),
+        ({"prompt": "p", "ranked": [*map(str, range(300))]}, "past the limit of 256"),
+        ({"info": "text", "summaries": [{"text": "a"}] * 2, "choice": 0}, "another shape"),
     ],
 )
-def test_a_bad_row_is_named(row, message):
+def test_a_bad_row_is_named_with_its_remedy(row, message):
     with pytest.raises(ValueError, match=f"^row 2: .*{message}"):
-        read_preferences([{"prompt": "p", "chosen": "a", "rejected": "b"}, row], Renderer())
+        read([{"prompt": "p", "chosen": "a", "rejected": "b"}, row])
 
 
-def test_real_transcripts_match_their_split_form(public_data):
-    whole = read_preferences(public_data / "layouts/hh_transcripts.jsonl", Renderer()).comparisons
-    split = read_preferences(public_data / "hh_helpful.jsonl.gz", Renderer()).comparisons
-    assert whole[0][:2] == split[0][:2]
-    assert all(each.winner.prompt[-1].role == "user" for each in whole)
+@pytest.mark.parametrize(
+    ("name", "winner_fn"),
+    [
+        ("hh_transcripts.jsonl", lambda row: row["chosen"].rpartition("Assistant:")[2]),
+        ("openai_dpo.jsonl", lambda row: row["preferred_output"][0]["content"]),
+        ("sharegpt.json", lambda row: row["chosen"]["value"]),
+        (
+            "typed_content_parts.jsonl",
+            lambda row: row["chosen_messages"][-1]["content"][0]["value"],
+        ),
+        ("ranked_list_zh.json", lambda row: row["output"][0]),
+    ],
+)
+def test_real_files_are_read_whole_and_the_right_way_round(public_data, name, winner_fn):
+    text = (path := public_data / "layouts" / name).read_text()
+    rows = json.loads(text) if name.endswith(".json") else map(json.loads, text.splitlines())
+    for row, contest in zip(rows, Preferences(path, Renderer()).contests(), strict=True):
+        winner = next(contest.comparisons()).winner
+        assert winner.completion[-1].text == winner_fn(row).strip()
+        assert winner.prompt[-1].role == "user"
+
+
+def test_the_real_unpaired_file_is_refused(public_data):
+    with pytest.raises(ValueError, match="holds no comparison"):
+        read(public_data / "layouts/unpaired.json")

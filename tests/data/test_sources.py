@@ -2,8 +2,12 @@ import gzip
 import json
 
 import datasets
+import openpyxl
 import pytest
 
+from probreward.data import files, tables
+from probreward.data.columns import Columns
+from probreward.data.config import DataConfig
 from probreward.data.sources import read_rows
 
 ROWS = [
@@ -19,8 +23,9 @@ SPLITS = datasets.DatasetDict(
 )
 
 
-def read(source, split=None):
-    return [row for _, row in read_rows(source, split)]
+def read(source, split=None, subset=None):
+    config = DataConfig(split=split, subset=subset)
+    return [row for _, row in read_rows(source, config, Columns({}).is_header)]
 
 
 @pytest.mark.parametrize(
@@ -33,6 +38,8 @@ def read(source, split=None):
         ("a.json", json.dumps(ROWS, indent=1).encode()),
         ("a.csv", TABLE.replace("|", ",").encode()),
         ("a.csv", f"My labels||\n\n{TABLE}||\n".replace("|", ";").encode("utf-8-sig")),
+        ("a.csv", f"Prompt, chosen and rejected answers\n{TABLE}".replace("|", ";").encode()),
+        ("A.CSV.GZ", gzip.compress(f"sep=|\n{TABLE}".encode())),
         ("a.tsv", TABLE.replace("|", "\t").encode()),
     ],
 )
@@ -120,7 +127,51 @@ def test_a_table_of_columns_is_refused_with_a_remedy():
 
 
 def test_a_hub_id_goes_to_datasets_and_a_missing_file_does_not(monkeypatch):
-    monkeypatch.setattr(datasets, "load_dataset", {"owner/preferences": SPLITS}.__getitem__)
+    hub = {("owner/preferences", None): {"train": ROWS}, ("owner/preferences", "other"): SPLITS}
+    monkeypatch.setattr(datasets, "load_dataset", lambda *names: hub[names])
     assert read("owner/preferences") == ROWS
+    assert read("owner/preferences", "test", "other") == ROWS[:1]
     with pytest.raises(FileNotFoundError, match="does not exist"):
         read("owner/preferences.jsonl")
+
+
+def test_several_sources_are_read_in_turn(tmp_path):
+    (tmp_path / "a.jsonl").write_text(LINES)
+    (tmp_path / "b.csv").write_text(TABLE)
+    assert read([tmp_path / "a.jsonl", str(tmp_path / "b.csv"), SPLITS]) == ROWS * 3
+
+
+def test_a_workbook_gives_its_table_as_text(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "a.xlsx"
+    book.active.append(["Notes, and no table"])
+    sheet = book.create_sheet("labels")
+    for row in (["A title"], [], [*ROWS[0]], *([*each.values()] for each in ROWS), [], ["p", 42]):
+        sheet.append(row)
+    book.save(path)
+    assert read(path) == [*ROWS, {"prompt": "p", "chosen": "42", "rejected": ""}]
+
+    book.copy_worksheet(sheet).title = "more"
+    book.save(path)
+    assert read(path, "more")[:2] == ROWS
+    with pytest.raises(ValueError, match="one of Sheet, labels, more"):
+        read(path)
+
+
+@pytest.mark.parametrize("block", [1, 7, 50])
+def test_a_json_list_may_be_cut_anywhere_between_blocks(tmp_path, monkeypatch, block):
+    rows = [*ROWS, {"a": [True, None, -1.5e-3, "\U0001f600]"], "b": {}}]
+    monkeypatch.setattr(files, "BLOCK_CHARACTERS", block)
+    (tmp_path / "a.json").write_text("\n" + json.dumps(rows, indent=1))
+    places, found = zip(*read_rows(tmp_path / "a.json"), strict=True)
+    assert list(found) == rows
+    assert places[1].endswith("row 2 on line 8")
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("a.jsonl", '{"a": "'), ("a.json", '[{"a": "'), ("a.csv", "")]
+)
+def test_a_row_past_the_limit_is_refused(tmp_path, name, start):
+    content = start + "a" * (tables.MAX_ROW_CHARACTERS + 2**21)
+    (tmp_path / f"{name}.gz").write_bytes(gzip.compress(content.encode(), 1))
+    with pytest.raises(ValueError, match="line 1: this row is past the limit"):
+        read(tmp_path / f"{name}.gz")

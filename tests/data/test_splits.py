@@ -1,11 +1,20 @@
-from probreward.data.layouts import read_preferences
 from probreward.data.messages import Renderer
-from probreward.data.splits import group_hashes
+from probreward.data.preferences import Preferences
+from probreward.data.splits import as_hashes, candidate_digest, digest, group_hashes
 from tests import tiny
 
 
+def grouped(rows, seed=0):
+    digests = b"".join(
+        digest(winner.prompt) + candidate_digest(winner) + candidate_digest(loser)
+        for winner, loser, *_ in Preferences(rows, Renderer())
+    )
+    table = as_hashes(digests).reshape(-1, 3).T
+    return group_hashes(table[0], table[1:], seed)
+
+
 def hashes(rows, seed=0):
-    values, unit = group_hashes(read_preferences(rows, Renderer()).comparisons, seed)
+    values, unit = grouped(rows, seed)
     return values[0].tolist(), unit
 
 
@@ -28,7 +37,7 @@ def test_a_prompt_has_one_hash_however_it_is_written():
 def test_with_one_prompt_each_answer_has_one_hash_and_small_groups_share_it():
     pairs = ["ab", "xy", "cb", "xa", *(f"a{each}" for each in "defghijk")]
     rows = [{"prompt": "p", "chosen": a, "rejected": b} for a, b in pairs]
-    values, unit = group_hashes(read_preferences(rows, Renderer()).comparisons, 0)
+    values, unit = grouped(rows)
     by_answer = set(zip("".join(pairs), values.T.ravel(), strict=True))
     found = dict(by_answer)
     assert len(found) == len(by_answer)

@@ -6,6 +6,7 @@ import torch
 from transformers import AutoModel
 
 from probreward.data.messages import Renderer
+from probreward.encoding.attention import PACKABLE
 from probreward.encoding.config import EncoderConfig
 from probreward.encoding.encoder import Encoder
 from tests import tiny
@@ -16,12 +17,18 @@ ARCHITECTURES = {
     "bloom": {"bare": True},
     "deberta-v2": {},
     "distilbert": {},
-    "gemma3_text": {"head_dim": 16},
+    "gemma3_text": {"head_dim": 16, "sliding_window": 8},
     "gpt2": {"bare": True},
     "gpt_neox": {"bare": True},
-    "llama": {"bare": True},
+    "granite": {"bare": True, "attention_multiplier": 0.1},
+    "llama": {"bare": True, "num_key_value_heads": 1},
+    "mistral": {"bare": True, "sliding_window": 8},
+    "olmo2": {"bare": True},
+    "qwen2": {"bare": True},
+    "smollm3": {"bare": True},
+    "xlm-roberta": {},
     "longformer": {"attention_window": 8, "max_position_embeddings": 200},
-    "modernbert": {},
+    "modernbert": {"local_attention": 8},
     "mpnet": {},
     "opt": {"ffn_dim": 64},
     "qwen3": {"head_dim": 16, "bare": True},
@@ -29,7 +36,8 @@ ARCHITECTURES = {
     "t5": {"d_ff": 64, "d_kv": 16},
 }
 CANDIDATES = [
-    Renderer().candidate("question " * count, "the answer is kind " * count) for count in (1, 2, 7)
+    Renderer().candidate("question " * asked, "the answer is kind " * count)
+    for asked, count in ((1, 1), (7, 2), (7, 7))
 ]
 
 
@@ -53,12 +61,15 @@ def test_states_are_the_answers_mean_hidden_states_in_any_architecture(tmp_path,
 
     states = encoder.encode(CANDIDATES, [1, 2]).states
 
+    assert encoder.backbone.packs == (model_type in PACKABLE <= ARCHITECTURES.keys())
+
     for found, (window,) in zip(states, encoder.windower.split(CANDIDATES), strict=True):
         tokens = torch.tensor(window.tokens[None], dtype=torch.long)
         hidden = reference(input_ids=tokens, output_hidden_states=True).hidden_states
         expected = torch.cat(hidden[1:3])[:, window.start : window.stop].mean(dim=1)
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
+    # On a GPU if there is one, where half precision takes another kernel.
     reduced = Encoder(EncoderConfig(encoder=tmp_path, precision="bfloat16"), top_layer=2)
     long = Renderer().candidate("question " * 300, "kind " * 300)
     rounded = reduced.encode([*CANDIDATES, long], [1, 2]).states[:3]
@@ -100,13 +111,40 @@ def test_no_layer_above_the_highest_wanted_runs(encoder):
     assert [*map(len, calls)] == [1, 1, 0]
 
 
-def test_each_distinct_text_runs_once_within_the_token_budget(encoder):
-    loaded = load(encoder, batch_tokens=100)
+@pytest.mark.parametrize("model_type", ["bert", "mpnet"], ids=["packed", "padded"])
+def test_batches_fill_the_token_budget_and_keep_within_it(tmp_path, model_type):
+    loaded = load(tiny.save_model(tmp_path, model_type), batch_tokens=100)
     calls = record_calls(loaded.backbone.blocks[0])
-    distinct = {*map(Renderer().candidate, *tiny.columns(tiny.preferences(40))[:2])}
-    loaded.encode([*distinct] * 3, [1])
-    assert sum(rows for rows, _ in calls) == 40
-    assert 50 < max(rows * length for rows, length in calls) <= 100
+    loaded.encode([*map(Renderer().candidate, *tiny.columns(tiny.preferences(40))[:2])], [1])
+    assert 70 < max(rows * length for rows, length in calls) <= 100
+
+
+@pytest.mark.parametrize("budget", [20, 100, 1000])
+def test_a_decoder_runs_a_groups_prompt_once_and_gives_the_same_states(policy, budget):
+    loaded = load(policy, batch_tokens=budget)
+    answers = tiny.columns(tiny.preferences(8))[1]
+    group = [Renderer().candidate("question " * 50, answer) for answer in answers]
+    alone = torch.cat([loaded.encode([each], [3]).pools for each in group])
+    calls = record_calls(loaded.backbone.blocks[0])
+
+    torch.testing.assert_close(loaded.encode(group, [3]).pools, alone, atol=1e-4, rtol=1e-4)
+
+    windows = [window for (window,) in loaded.windower.split(group)]
+    once = windows[0].start + sum(len(each.tokens) - each.start for each in windows)
+    assert sum(length for _, length in calls) == once + (len(calls) - 1) * windows[0].start
+    assert len(calls) <= (1 if budget == 1000 else 2)
+
+
+def test_what_overflows_in_float16_is_run_again(tmp_path):
+    model = AutoModel.from_pretrained(tiny.save_model(tmp_path, "llama"))
+    model.layers[0].mlp.down_proj.weight.data *= 1e4
+    model.layers[0].mlp.up_proj.weight.data *= 1e3
+    model.save_pretrained(tmp_path)
+    exact, half = (
+        load(tmp_path, precision=p).encode(CANDIDATES, [1]) for p in ("float32", "float16")
+    )
+    assert exact.states.abs().max() > 65504
+    assert (half.states - exact.states).norm() < 0.03 * exact.states.norm()
 
 
 def test_threads_can_share_an_encoder(encoder):

@@ -2,7 +2,8 @@ import pytest
 import torch
 
 from probreward.diffusion.score_matching import denoising_loss, diffuse
-from probreward.estimator.gaussian_part import GaussianPart, Moments, linear_weights
+from probreward.estimator.gaussian_part import GaussianPart, linear_weights
+from probreward.estimator.moments import Moments
 from probreward.estimator.pairs import Pairs
 from probreward.evaluation.numeric import simulate_pairs
 

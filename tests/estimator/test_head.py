@@ -4,8 +4,9 @@ import pytest
 import torch
 
 from probreward.diffusion.ode import exact_divergence
-from probreward.estimator.gaussian_part import GaussianPart, Moments
+from probreward.estimator.gaussian_part import GaussianPart
 from probreward.estimator.head import CANDIDATE, LOSER, WINNER, ScoreHead
+from probreward.estimator.moments import Moments
 from probreward.estimator.residual import Residual
 from probreward.evaluation.numeric import simulate_pairs, wavy_utility
 

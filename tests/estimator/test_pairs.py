@@ -15,7 +15,7 @@ def test_a_small_set_holds_every_pair_out_once():
 
 def test_no_candidate_is_on_both_sides_of_a_fold():
     hashes = torch.randint(50, (2, 500), generator=torch.manual_seed(0))
-    for held_out, training in split_folds(hashes):
+    for _, held_out, training in split_folds(hashes):
         assert not torch.isin(hashes[:, held_out], hashes[:, training]).any()
 
 

@@ -9,7 +9,9 @@ from probreward.tempering.choice import BradleyTerry
 def weights_for(columns, focus):
     """Column 0 is the true utility, and the rest are stacked."""
     pairs = simulate_pairs(lambda x: x[:, 0], columns.double(), torch.manual_seed(1))
-    return stack(torch.stack([pairs.winners, pairs.losers])[..., 1:], BradleyTerry(), focus)[0]
+    return stack(
+        torch.stack([pairs.winners, pairs.losers])[..., 1:], pairs.weights, BradleyTerry(), focus
+    )[0]
 
 
 def test_a_sharp_member_is_flattened_and_a_useless_one_dropped():

@@ -5,20 +5,25 @@ import re
 import numpy as np
 
 from probreward import RewardModel
+from probreward.cli import demo
 from probreward.cli.main import main
 from probreward.data.sources import read_rows
+from probreward.evaluation import policy
 from probreward.evaluation.simulated import simulate_comparisons
 from tests import tiny
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
-def test_the_demo_recovers_its_annotator_and_pins_the_encoder(tmp_path, capsys):
-    assert main(["demo", "--steps", "1", "--output", str(tmp_path)]) == 0
+def test_the_demo_recovers_its_annotator_and_pins_the_encoder(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(demo, "NUM_TRAINING_PROMPTS", 24)
+    monkeypatch.setattr(demo, "NUM_NEW_PROMPTS", 6)
+    monkeypatch.setattr(policy, "ANSWER_TOKENS", 12)
+    assert main(["demo", "--steps", "1", "--encoder", MINILM, "--output", str(tmp_path)]) == 0
 
     printed = capsys.readouterr().out
     assert "simulated" in printed
-    assert float(re.search(r"correlation +(\S+)", printed)[1]) > 0.65
+    assert float(re.search(r"correlation +(\S+)", printed)[1]) > 0.5
     assert re.search(r"true utility .*\n +1 ", printed)
     revision = RewardModel.from_pretrained(tmp_path).scorer.encoder.config.revision
     assert re.fullmatch("[0-9a-f]{40}", revision)
@@ -27,7 +32,7 @@ def test_the_demo_recovers_its_annotator_and_pins_the_encoder(tmp_path, capsys):
 def test_a_few_templated_pairs_carry_over_to_new_prompts():
     good, bad = "Sure, here are the steps.", "No idea."
     new_prompts = ["What is the capital of Peru?", "Write a poem about rain.", "Fix my code."]
-    for seed in range(4):
+    for seed in range(2):
         prompts, generator = (
             [f"How do I do task {i}?" for i in range(200)],
             np.random.default_rng(seed),

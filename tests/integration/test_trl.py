@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from datasets import Dataset
-from trl import GRPOConfig, GRPOTrainer
+from trl import GRPOConfig, GRPOTrainer, RLOOConfig, RLOOTrainer
 
 from tests import tiny
 
@@ -24,22 +24,29 @@ SMALL_RUN = {
 
 
 @pytest.mark.parametrize("wrap", [str, lambda text: [tiny.user(text)]], ids=["text", "messages"])
-def test_grpo_trains_on_our_rewards(model, policy, tmp_path, wrap):
+@pytest.mark.parametrize("alone", [True, False], ids=["alone", "beside another"])
+@pytest.mark.parametrize(
+    ("trainer_class", "config_class"), [(GRPOTrainer, GRPOConfig), (RLOOTrainer, RLOOConfig)]
+)
+def test_trl_trains_on_our_rewards(
+    model, policy, tmp_path, wrap, alone, trainer_class, config_class
+):
     expected = []
 
     def witness(prompts, completions, **_):
         expected.append(model.reward(prompts, completions).mean())
         return [0.0] * len(prompts)
 
-    trainer = GRPOTrainer(
+    trainer = trainer_class(
         model=policy,
-        reward_funcs=[model.as_reward_func(), witness],
+        reward_funcs=model.as_reward_func() if alone else [model.as_reward_func(), witness],
         train_dataset=Dataset.from_list([{"prompt": wrap(f"question {i}")} for i in range(8)]),
-        args=GRPOConfig(output_dir=tmp_path, **SMALL_RUN),
+        args=config_class(output_dir=tmp_path, **SMALL_RUN),
     )
     trainer.train()
 
     steps = trainer.state.log_history[:2]
+    expected = [step["reward"] for step in steps] if alone else expected
     np.testing.assert_allclose([step["rewards/probreward/mean"] for step in steps], expected, 1e-4)
     assert all(step["grad_norm"] > 0 and step["probreward/too_long"] == 0 for step in steps)
 

@@ -10,7 +10,7 @@ from transformers import AutoModelForSequenceClassification
 
 from probreward import RewardConfig, RewardModel
 from probreward.evaluation.simulated import simulate_comparisons
-from probreward.reward import fingerprint, training_set
+from probreward.reward import fingerprint, survey
 from tests import tiny
 from tests.tiny import assistant, user
 
@@ -167,8 +167,8 @@ def test_bad_texts_are_refused(model, prompts, completions, message):
 
 
 def test_fitting_refuses_too_few_pairs_overlong_answers_and_absent_layers(rows, encoder):
-    for few in ([], rows[:5]):
-        with pytest.raises(ValueError, match="at least 20"):
+    for few, message in (([], "it has no rows"), (rows[:5], "at least 20")):
+        with pytest.raises(ValueError, match=message):
             fit(few, encoder)
     with pytest.raises(ValueError, match=r"row 31: .*past the limit"):
         fit([*rows[:30], {**rows[0], "chosen": "the " * 40_000}], encoder)
@@ -181,7 +181,7 @@ def test_pairs_that_teach_nothing_are_counted(rows, encoder):
     report = fit(rows[:40] + extra, encoder).report
     assert report.left_out == {"identical answers": 1, "an empty answer or unfinished reasoning": 2}
     assert "Left out 2 with an empty answer" in str(report)
-    with pytest.raises(ValueError, match=r"Left out 2 with an empty answer.* 0 usable pairs"):
+    with pytest.raises(ValueError, match=r"no comparisons.*Left out 2 with an empty answer"):
         fit(extra, encoder)
 
 
@@ -218,7 +218,7 @@ def test_another_answer_limit_is_not_taken_for_a_changed_encoder(model, model_fo
 
 def test_pairs_beyond_the_layer_sample_are_encoded_alike(rows, encoder, monkeypatch):
     whole = fit(rows, encoder, layers=[1, 2]).reward(PROMPTS, CHOSEN)
-    monkeypatch.setattr(training_set, "NUM_LAYER_PAIRS", 500)
+    monkeypatch.setattr(survey, "SAMPLE_SIZE", 500)
     sampled = fit(rows, encoder, layers=[1, 2]).reward(PROMPTS, CHOSEN)
     assert np.abs(whole - sampled).mean() < 0.05
 
@@ -299,12 +299,3 @@ def test_loading_runs_no_code_that_a_folder_points_to(model_folder, tmp_path):
     with pytest.raises(ValueError, match="custom code"):
         RewardModel.from_pretrained(model_folder, encoder=tmp_path)
     assert not (tmp_path / "ran").exists()
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_a_gpu_is_used_and_agrees_with_the_cpu(model, model_folder):
-    on_cpu = RewardModel.from_pretrained(model_folder, device="cpu", precision="float32")
-    assert model.scorer.encoder.backbone.device.type == "cuda"
-    np.testing.assert_allclose(
-        model.reward(PROMPTS, CHOSEN), on_cpu.reward(PROMPTS, CHOSEN), atol=0.02
-    )

@@ -1,0 +1,156 @@
+"""Comparisons from any source, read as they are needed, with an account of every row."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from probreward.data.columns import Columns, find_layout, unused_columns
+from probreward.data.config import DataConfig
+from probreward.data.labels import Fields, Verdict, first_number, is_blank, ranking
+from probreward.data.layouts import Judged, Layout
+from probreward.data.messages import Renderer
+from probreward.data.prompts import rivals
+from probreward.data.records import Candidate, Comparison, Turns
+from probreward.data.sources import Source, read_rows, rereadable
+
+IDENTICAL = "identical answers"
+EMPTY = "an empty answer or unfinished reasoning"
+
+
+class Contest(NamedTuple):
+    """The answers to one prompt in one row, and the verdicts on them.
+
+    Attributes:
+        num_correct: How many of the first answers are right, where the rest are wrong.
+    """
+
+    place: str
+    candidates: Sequence[Candidate]
+    verdicts: Sequence[Verdict]
+    subset: str | None = None
+    id: str | None = None
+    num_correct: int | None = None
+
+    def comparisons(self) -> Iterator[Comparison]:
+        for share, weight, margin, first, second in self.verdicts:
+            if share < 0.5:
+                share, first, second = 1 - share, second, first
+            winner, loser = self.candidates[first], self.candidates[second]
+            yield Comparison(winner, loser, self.place, share, weight, margin)
+
+
+@dataclass
+class Account:
+    """What a reading has met so far.
+
+    Attributes:
+        layouts: How many rows had each.
+        left_out: How many rows or pairs were, by reason.
+        unused_columns: Those that no layout reads.
+    """
+
+    layouts: Counter[str] = field(default_factory=Counter)
+    left_out: Counter[str] = field(default_factory=Counter)
+    unused_columns: set[str] = field(default_factory=set)
+
+    def nothing_found(self) -> ValueError:
+        reasons = describe_left_out(self.left_out)
+        if self.unused_columns:
+            reasons.append(
+                f"Not used: {', '.join(sorted(self.unused_columns))}. If one is the label, name it "
+                "in `columns`, as in winner=verdict or rating=stars."
+            )
+        rows = f"its {self.layouts.total():,} rows" if self.layouts else "it: it has no rows"
+        return ValueError(" ".join([f"The data has no comparisons in {rows}.", *reasons]))
+
+
+def describe_left_out(left_out: dict[str, int]) -> list[str]:
+    return [f"Left out {count:,} with {reason}." for reason, count in left_out.items()]
+
+
+class Preferences:
+    """A source of comparisons. Each loop over it reads the source again, and renews `account`."""
+
+    def __init__(
+        self, source: Source, renderer: Renderer, config: DataConfig | None = None
+    ) -> None:
+        self.source, self.renderer = rereadable(source), renderer
+        self.config = config or DataConfig()
+        self.columns, self.account = Columns(self.config.column_names), Account()
+
+    def __iter__(self) -> Iterator[Comparison]:
+        """Yield the comparisons that can teach something."""
+        for contest in self.contests():
+            for comparison in contest.comparisons():
+                if comparison.winner.completion == comparison.loser.completion:
+                    self.account.left_out[IDENTICAL] += 1
+                elif not (comparison.winner.has_answer and comparison.loser.has_answer):
+                    self.account.left_out[EMPTY] += 1
+                else:
+                    yield comparison
+
+    def contests(self) -> Iterator[Contest]:
+        """Yield each labelled row. Rated answers come last, gathered by prompt."""
+        account = self.account = Account()
+        rated: dict[Turns, list[tuple[Contest, float]]] = defaultdict(list)
+        last_shape = None
+        for place, row in read_rows(self.source, self.config, self.columns.is_header):
+            try:
+                fields = self.columns.fields(row)
+                layout = find_layout(fields)
+                judged, contest = read_contest(place, fields, layout, self.renderer)
+            except ValueError as error:
+                raise ValueError(f"{place}: {error}") from error
+            account.layouts[layout.name] += 1
+            if (shape := (layout, fields.keys())) != last_shape:
+                account.unused_columns |= unused_columns(fields, layout)
+                last_shape = shape
+            if contest.verdicts:
+                yield contest
+            elif judged.rating is not None:
+                rated[contest.candidates[0].prompt].append((contest, judged.rating))
+            else:
+                account.left_out[judged.flaw or "no label"] += 1
+        for group in rated.values():
+            if len(group) == 1:
+                account.left_out["a rated answer that has no rival"] += 1
+                continue
+            contests, ratings = zip(*group, strict=True)
+            try:
+                verdicts = ranking(ratings)
+            except ValueError as error:
+                raise ValueError(f"{contests[0].place}: {error}") from error
+            candidates = [contest.candidates[0] for contest in contests]
+            yield contests[0]._replace(candidates=candidates, verdicts=verdicts)
+
+
+def read_contest(
+    place: str, fields: Fields, layout: Layout, renderer: Renderer
+) -> tuple[Judged, Contest]:
+    try:
+        judged = layout.read_fn(fields)
+    except (KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise ValueError(
+            f"this looks like the layout {layout.name!r}, but a value has another shape "
+            f"({type(error).__name__}: {error}). Compare it with the rows that are read."
+        ) from error
+    if (weight := first_number(fields, "weight", low=0)) is not None:
+        weighed = [each._replace(weight=each.weight * weight) for each in judged.verdicts]
+        judged = (
+            judged._replace(verdicts=weighed)
+            if weight
+            else Judged(*judged[:2], [], flaw="weight 0")
+        )
+    candidates = rivals(as_text(judged.prompt), [*map(as_text, judged.answers)], renderer)
+    subset, name = _label(fields.get("subset")), _label(fields.get("id"))
+    return judged, Contest(place, candidates, judged.verdicts, subset, name, judged.num_correct)
+
+
+def as_text(value: Any) -> Any:
+    """An answer that reads 42 may have been saved as a number."""
+    return str(value) if type(value) in (int, float) and value == value else value
+
+
+def _label(value: Any) -> str | None:
+    return None if is_blank(value) else str(value).strip()

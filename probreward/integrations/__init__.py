@@ -1,0 +1,1 @@
+"""Other people's trainers: OpenRLHF, verl and anything that speaks HTTP."""
