@@ -12,6 +12,9 @@ method: refined
 split: null
 subset: null
 columns: null
+lora_rank: 0
+lora_epochs: 1.0
+lora_learning_rate: 0.0003
 cache: true
 cache_dir: null
 distributed: true

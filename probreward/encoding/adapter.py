@@ -25,5 +25,5 @@ def merge(model: nn.Module, adapter: Adapter) -> None:
 def checksum(adapter: Adapter) -> str:
     total = hashlib.sha256()
     for key in sorted(adapter):
-        total.update(adapter[key].numpy().tobytes())
+        total.update(adapter[key].cpu().numpy().tobytes())
     return total.hexdigest()

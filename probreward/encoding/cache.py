@@ -136,7 +136,7 @@ def trim(root: Path, in_use: Collection[Path | None]) -> None:
         folders = [each for each in root.glob(PREFIX + "?" * 32) if each not in in_use]
         total = 0
         for folder in sorted(folders, key=lambda each: -each.stat().st_mtime):
-            total += sum(file.stat().st_size for file in folder.glob("*.rows"))
+            total += sum(file.stat().st_size for file in folder.iterdir())
             if total > MAX_BYTES:
                 shutil.rmtree(folder, ignore_errors=True)
 

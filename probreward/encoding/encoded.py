@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from probreward.encoding.style import NUM_STYLES
+
 # An answer is pooled in equal parts, so that a spoiled tail shows however good the rest is.
 NUM_PARTS = 4
-NUM_SCALARS = 3
+NUM_POOLS = NUM_PARTS + 3
+NUM_SCALARS = 3 + NUM_STYLES
 TOO_LONG = -1
 
 
@@ -17,36 +20,42 @@ class Encoded:
     """Mean hidden states of n candidates. They are zero where there is no token to pool.
 
     Attributes:
-        pools: Of each part of the answer, and then of the prompt, shape
-            (n, NUM_PARTS + 1, layers, width), or without the layers once they are mixed.
+        pools: Of each part of the answer, of the prompt, and of two end tokens, which sum a text
+            up. Shape (n, NUM_POOLS, layers, width), or without the layers once they are mixed.
         kinship: Of the answer's words with the prompt's, from 0 to 1, shape (n,).
         num_tokens: Each answer's length, shape (n,): 0 if empty, `TOO_LONG` past the limit.
         output: What an encoder that is itself a reward model gives, or else 0, shape (n,).
+        style: Shape (n, NUM_STYLES).
     """
 
     pools: Tensor
     kinship: Tensor
     num_tokens: Tensor
     output: Tensor
+    style: Tensor
 
     def __getitem__(self, rows: Tensor | slice) -> "Encoded":
         return Encoded(*(each[rows] for each in vars(self).values()))
 
     def rows(self) -> Tensor:
         """All of it in one table."""
-        return torch.column_stack(
-            [self.pools.flatten(1), self.kinship, self.num_tokens, self.output]
-        )
+        scalars = self.kinship, self.num_tokens, self.output, self.style
+        return torch.column_stack([self.pools.flatten(1), *scalars])
 
     @classmethod
     def from_rows(cls, rows: Tensor, shape: Sequence[int]) -> "Encoded":
-        kinship, num_tokens, output = rows[:, -NUM_SCALARS:].T
-        return cls(rows[:, :-NUM_SCALARS].unflatten(1, shape), kinship, num_tokens.long(), output)
+        pools, style = rows[:, :-NUM_SCALARS].unflatten(1, shape), rows[:, -NUM_STYLES:]
+        kinship, num_tokens, output = rows[:, -NUM_SCALARS:-NUM_STYLES].T
+        return cls(pools, kinship, num_tokens.long(), output, style)
 
     def mixed(self, mix: Tensor, band: slice = slice(None)) -> "Encoded":
-        """Add a band of layers up, with weights of shape (layers, width)."""
-        pools = sum(map(torch.mul, self.pools[:, :, band].unbind(2), mix), torch.zeros(()))
-        return replace(self, pools=pools)
+        """Add a band of layers up, with weights of shape (pools, layers, width)."""
+        layers = map(torch.mul, self.pools[:, :, band].unbind(2), mix.unbind(1))
+        return replace(self, pools=sum(layers, torch.zeros(())))
+
+    def summary(self) -> "Encoded":
+        """With three pools only: the whole answer, and the two ends."""
+        return replace(self, pools=torch.cat([self.states[:, None], self.pools[:, -2:]], dim=1))
 
     @property
     def parts(self) -> Tensor:
@@ -70,4 +79,4 @@ class Encoded:
 
 def part_edges(num_tokens: Tensor) -> Tensor:
     """Where each part of an answer starts, and where the last ends, shape (n, NUM_PARTS + 1)."""
-    return num_tokens[:, None] * torch.arange(NUM_PARTS + 1) // NUM_PARTS
+    return num_tokens[:, None] * torch.arange(NUM_PARTS + 1, device=num_tokens.device) // NUM_PARTS

@@ -13,11 +13,12 @@ from probreward.data.records import Candidate
 from probreward.encoding.adapter import Adapter, checksum, merge
 from probreward.encoding.backbone import Backbone
 from probreward.encoding.config import EncoderConfig
-from probreward.encoding.encoded import NUM_PARTS, Encoded
+from probreward.encoding.encoded import NUM_POOLS, Encoded
 from probreward.encoding.hardware import Precision, arrange_weights, fastest_precision, find_device
 from probreward.encoding.kinship import Kinship
 from probreward.encoding.loading import count_labels, load_model, load_tokenizer, pin
 from probreward.encoding.pooling import Pieces
+from probreward.encoding.style import styles
 from probreward.encoding.templates import TemplateWindower
 from probreward.encoding.windows import MAX_ANSWER_TURNS, Windower, window_size
 
@@ -62,12 +63,15 @@ class Encoder:
             arrange_weights(self.backbone.blocks)
 
         tokenizer = load_tokenizer(name, revision)
+        embeddings = self.backbone.model.get_input_embeddings().weight
+        if (tokenizer.eos_token_id or 0) >= len(embeddings):  # a default that the model never had
+            tokenizer.eos_token = None
         self.window_tokens = window_size(config, tokenizer, self.backbone.max_positions)
         kind = TemplateWindower if has_output else Windower
         self.windower = kind(tokenizer, self.window_tokens, config.max_answer_tokens)
         if isinstance(self.windower, TemplateWindower) and self.windower.is_pair:
             self.backbone.has_token_types = 1 in tokenizer("a", "a").get("token_type_ids", ())
-        self.kinship = Kinship(self.backbone.model.get_input_embeddings().weight, tokenizer)
+        self.kinship = Kinship(embeddings, tokenizer)
 
     @torch.no_grad()
     def encode(
@@ -78,17 +82,18 @@ class Encoder:
         Args:
             candidates: What to encode.
             layers: Ascending layer numbers, from 1.
-            mix: Weights, shape (layers, width), with which to add the layers up as they come.
+            mix: Weights, shape (pools, layers, width), with which to add the layers up.
         """
-        pieces, precision = Pieces(self.windower.split(candidates)), self.backbone.precision
+        pieces, precision = self.pieces(candidates), self.backbone.precision
         results = self.run(pieces, layers, mix, precision)
         likeness = self.kinship(pieces.windows, self.batch_tokens) * pieces.shares
         kinship = torch.zeros(len(candidates)).index_add_(0, pieces.rows, likeness)
 
+        style = styles(candidates, pieces.num_tokens)
         pools, output = (each.cpu() for each in results)
         failed = (~(pools.flatten(1).sum(dim=1) + output).isfinite()).nonzero()[:, 0].tolist()
         if failed and precision == "float16":  # it overflows at 65,504, and bfloat16 does not
-            again = Pieces(self.windower.split([candidates[row] for row in failed]))
+            again = self.pieces([candidates[row] for row in failed])
             pools[failed], output[failed] = (
                 e.cpu() for e in self.run(again, layers, mix, "bfloat16")
             )
@@ -97,7 +102,10 @@ class Encoder:
                 f"The encoder {self.config.encoder} returned NaN or infinity. "
                 'Check its weights, or set precision="float32".'
             )
-        return Encoded(pools, kinship, pieces.num_tokens, output)
+        return Encoded(pools, kinship, pieces.num_tokens, output, style)
+
+    def pieces(self, candidates: Sequence[Candidate]) -> Pieces:
+        return Pieces(self.windower.split(candidates), self.backbone.is_causal)
 
     def run(
         self, pieces: Pieces, layers: Sequence[int], mix: Tensor | None, precision: Precision
@@ -105,7 +113,7 @@ class Encoder:
         """Run the model, and return `Encoded.pools` and `Encoded.output` on its device."""
         backbone, device, count = self.backbone, self.backbone.device, len(pieces.num_tokens)
         shape = (len(layers), backbone.width) if mix is None else (backbone.width,)
-        pools = torch.zeros(count, NUM_PARTS + 1, *shape, device=device)
+        pools = torch.zeros(count, NUM_POOLS, *shape, device=device)
         outputs = torch.zeros(count, device=device)
         mix = mix if mix is None else mix.to(device, non_blocking=True)
         for batch in backbone.batches(pieces.windows, self.batch_tokens, self.window_tokens):
@@ -123,7 +131,7 @@ class Encoder:
         # No character has more than four bytes, and no token fewer than one.
         may_be_long = 4 * len(text) >= self.config.max_answer_tokens
         if may_be_long or len(candidate.completion) > MAX_ANSWER_TURNS or not WORD.search(text):
-            return int(Pieces(self.windower.split([candidate])).num_tokens)
+            return int(self.pieces([candidate]).num_tokens)
         return len(text)
 
     @property

@@ -24,18 +24,20 @@ class Pieces:
         num_tokens: As in `Encoded`, shape (n,).
     """
 
-    def __init__(self, splits: Sequence[list[Window] | None]) -> None:
+    def __init__(self, splits: Sequence[list[Window] | None], is_causal: bool) -> None:
         self.windows = [window for split in splits for window in split or ()]
         table, lengths = [], []
         for row, split in enumerate(splits):
             earlier = 0
             for window in split or ():
-                table.append((row, earlier, window.start, window.stop, *window.context))
+                table.append(
+                    (row, earlier, window.start, window.stop, len(window.tokens), *window.context)
+                )
                 earlier += window.stop - window.start
             lengths.append(TOO_LONG if split is None else earlier)
         self.num_tokens = torch.tensor(lengths, dtype=torch.long)
-        columns = np.array(table, dtype=np.int64).reshape(-1, 6).T[..., None]
-        rows, offset, start, stop, context_start, context_stop = columns
+        columns = np.array(table, dtype=np.int64).reshape(-1, 7).T[..., None]
+        rows, offset, start, stop, end, context_start, context_stop = columns
         self.rows = torch.from_numpy(rows[:, 0])
 
         edges = part_edges(self.num_tokens[self.rows]).numpy()
@@ -45,14 +47,18 @@ class Pieces:
         totals = torch.zeros(len(splits)).index_add_(0, self.rows, final)
         self.final_shares = final / totals[self.rows]
         inside = (edges - offset + start).clip(start, stop)
-        self._starts = np.hstack([inside[:, :-1], context_start])
-        self._sizes = np.hstack([np.diff(inside), context_stop - context_start])
-        counts = np.hstack([np.diff(edges), (context_stop - context_start) / share])
+        # A decoder's first token has seen nothing, so its answer's last one takes that place.
+        ends = np.hstack([np.maximum(stop - 1, start) if is_causal else 0 * start, end - 1]).clip(
+            max=end - 1
+        )
+        self._starts = np.hstack([inside[:, :-1], context_start, ends])
+        self._sizes = np.hstack([np.diff(inside), context_stop - context_start, np.ones_like(ends)])
+        counts = np.hstack([np.diff(edges), self._sizes[:, NUM_PARTS:] / share])
         self._weights = 1 / counts.clip(min=1).astype(np.float32)
 
     def pool_fn(self, batch: Batch, device: torch.device) -> PoolFn:
-        """From a batch's states to what its windows add, shape (members, NUM_PARTS + 1, width)."""
-        starts = self._starts[batch.members] + batch.origins[:, [1] * NUM_PARTS + [0]]
+        """From a batch's states to what its windows add, shape (members, NUM_POOLS, width)."""
+        starts = self._starts[batch.members] + batch.origins[:, [1] * NUM_PARTS + [0, 1, 1]]
         sizes = self._sizes[batch.members].ravel()
         tokens, offsets, weights = (
             torch.from_numpy(values).to(device, non_blocking=True)

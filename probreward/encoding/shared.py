@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 from probreward.data.records import Candidate
 from probreward.data.splits import digest
 from probreward.encoding.cache import FeatureCache, trim
-from probreward.encoding.encoded import NUM_PARTS, NUM_SCALARS, Encoded
+from probreward.encoding.encoded import NUM_POOLS, NUM_SCALARS, Encoded
 from probreward.encoding.encoder import Encoder
 from probreward.team import ALONE, Team
 
@@ -53,7 +53,7 @@ class SharedEncoder:
         team: Team | None = None,
     ) -> Encoded:
         """Encode distinct candidates. Only what `reduce_fn` leaves of them is kept in memory."""
-        shape = (NUM_PARTS + 1, len(layers), self.encoder.backbone.width)
+        shape = (NUM_POOLS, len(layers), self.encoder.backbone.width)
         cache = self.cache(f"layers {list(layers)}", torch.Size(shape).numel() + NUM_SCALARS)
         nothing = reduce_fn(Encoded.from_rows(torch.empty(0, cache.width), shape))
         rows = self.rows(

@@ -48,6 +48,8 @@ class Windower:
         self.max_answer_tokens = max_answer_tokens
         self.answer_prefix = " "
         self.opening, self.separator, self.closing = _special_tokens(tokenizer)
+        if not len(self.closing) and tokenizer.eos_token_id is not None:
+            self.closing = np.array([tokenizer.eos_token_id], dtype=np.int32)  # to sum a text up
         self.cue = np.concatenate([self._tokenize([ANSWER_CUE])[0], self.separator])
         self.room = window_tokens - len(self.opening) - len(self.cue) - len(self.closing)
         if self.room < 8:

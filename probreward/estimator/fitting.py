@@ -1,7 +1,6 @@
 """Fitting an estimator: choose the head, temper and refine it out of fold, refit on everything."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
@@ -10,15 +9,18 @@ from torch import Tensor
 
 from probreward.estimator.estimator import Estimator
 from probreward.estimator.moments import CHUNK_SIZE, FoldMoments
-from probreward.estimator.pairs import NUM_FOLDS, Pairs
+from probreward.estimator.pairs import Pairs, cross_fit
 from probreward.estimator.refinement import Refiner
 from probreward.estimator.selection import MAX_ROUNDS, CrossValidation, Recipe
+from probreward.estimator.start import START, blend_with_start
 from probreward.metrics import t_statistic
 from probreward.tempering.choice import ChoiceModel
 from probreward.tempering.utility_map import UtilityMap
 
 # The level of the test for signal. Strict, since the head was the best of many on these folds.
 FALSE_ALARM_RATE = 0.0025
+# A few pairs cannot prove a start right. It counts as learned if they leave its gaps this wide.
+MIN_START_GAP = 0.3
 NUM_RIVALS = 512
 
 
@@ -47,6 +49,7 @@ def fit_estimator(
     choice: ChoiceModel,
     *,
     moments: FoldMoments | None = None,
+    start: Tensor | None = None,
     seed: int = 0,
     max_rounds: int = MAX_ROUNDS,
     refine: bool = True,
@@ -59,6 +62,7 @@ def fit_estimator(
         pairs: The comparisons.
         choice: The annotator's noise.
         moments: Of these pairs and any number more, for the Gaussian part.
+        start: The weights of a linear utility that is known already, shape (dim,).
         seed: Of the networks and their batches.
         max_rounds: The longest that the residual may train. 0 leaves it out.
         refine: Whether to try the ensemble that the likelihood of the choices fits.
@@ -80,7 +84,14 @@ def fit_estimator(
         head_utility = torch.stack([*map(utility_map, trial.log_odds)])
         refiner = Refiner(pairs, validation.rows, head_utility, choice, for_density)
         estimator = replace(estimator, refinement=refiner.refine(trial.recipe.gaussian_sigma, seed))
-    gaps = _cross_fit(refiner.gaps if estimator.refinement else head_gaps, groups)
+    gaps = cross_fit(refiner.gaps if estimator.refinement else head_gaps, groups)
+    is_trusted = False
+    if start is not None:
+        held_out = pairs[validation.rows]
+        known = (held_out.winners - held_out.losers).double() @ start.double()
+        columns = torch.stack([known, gaps], dim=1)
+        estimator, gaps = blend_with_start(estimator, start, columns, weights, groups)
+        is_trusted = estimator.weights[START] * float(known.square().mean().sqrt()) > MIN_START_GAP
 
     chunks = pairs.winners.split(CHUNK_SIZE) + pairs.losers.split(CHUNK_SIZE)
     utility = torch.cat([estimator.utility(chunk) for chunk in chunks]).sort().values
@@ -91,17 +102,8 @@ def fit_estimator(
 
     evidence = gaps if estimator.refinement else trial.log_odds[0] - trial.log_odds[1]
     gain = float(weights @ (choice.log_win(gaps) + math.log(2)))
-    learned = gain > 0 and _has_signal(weights * evidence, groups)
+    learned = is_trusted or (gain > 0 and _has_signal(weights * evidence, groups))
     return Fit(estimator, trial.recipe, validation.rows, gaps, learned)
-
-
-def _cross_fit(gaps_fn: Callable[[Tensor, Tensor], Tensor], groups: Tensor) -> Tensor:
-    """Give each pair its gap under a calibration that was fitted on other groups."""
-    folds = groups.unique(return_inverse=True)[1] % NUM_FOLDS
-    gaps = torch.empty(len(groups), dtype=torch.float64)
-    for fold in folds.unique():
-        gaps[folds == fold] = gaps_fn(folds != fold, folds == fold)
-    return gaps
 
 
 def _has_signal(gaps: Tensor, groups: Tensor) -> bool:

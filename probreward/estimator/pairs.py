@@ -1,5 +1,6 @@
 """Comparisons as vectors, and their division into folds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -90,3 +91,12 @@ def split_folds(hashes: Tensor, enough_groups: float = ENOUGH_GROUPS) -> list[Fo
             "and calibrate on others. Add more prompts, or more distinct candidates."
         )
     return folds
+
+
+def cross_fit(gaps_fn: Callable[[Tensor, Tensor], Tensor], groups: Tensor) -> Tensor:
+    """Give each pair its gap under a calibration that was fitted on other groups."""
+    folds = groups.unique(return_inverse=True)[1] % NUM_FOLDS
+    gaps = torch.empty(len(groups), dtype=torch.float64)
+    for fold in folds.unique():
+        gaps[folds == fold] = gaps_fn(folds != fold, folds == fold)
+    return gaps

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from importlib.util import find_spec
 from numbers import Real
 from typing import Literal
 
@@ -23,6 +24,9 @@ class RewardConfig(DataConfig, EncoderConfig):
         method: score is score matching and tempering alone. refined also tries an ensemble that
             the likelihood of the choices fits, and keeps it only if held-out pairs gain.
         keep_reasoning: Read reasoning as part of the answer, instead of leaving it out.
+        lora_rank: Adapt the encoder first, with LoRA of this rank, such as 16. 0 leaves it frozen.
+        lora_epochs: Passes over the adapter's pairs.
+        lora_learning_rate: Its peak.
         cache: Keep features on disk, so that a second fit or a killed one need not encode again.
         cache_dir: Where. By default, among Hugging Face's cached assets.
         distributed: Under accelerate launch, share the work. Every process must then call fit.
@@ -34,6 +38,9 @@ class RewardConfig(DataConfig, EncoderConfig):
     residual: bool = True
     method: Literal["refined", "score"] = "refined"
     keep_reasoning: bool = False
+    lora_rank: int = 0
+    lora_epochs: float = 1.0
+    lora_learning_rate: float = 3e-4
     cache: bool = True
     cache_dir: str | None = None
     distributed: bool = True
@@ -45,6 +52,13 @@ class RewardConfig(DataConfig, EncoderConfig):
         object.__setattr__(self, "seed", int(self.seed))  # accept a NumPy integer
         if self.method not in ("refined", "score"):
             raise ValueError(f"method is {self.method!r}. Use refined or score.")
+        rates = self.lora_epochs, self.lora_learning_rate
+        if self.lora_rank < 0 or not all(0 < each < math.inf for each in rates):
+            raise ValueError(
+                "Give lora_rank from 0 up, and positive lora_epochs and lora_learning_rate."
+            )
+        if self.lora_rank and find_spec("peft") is None:
+            raise ValueError('lora_rank needs peft. In the clone: pip install ".[lora]"')
         if self.layers is not None:
             layers = list(self.layers) if isinstance(self.layers, Iterable) else []
             if not layers or not all(isinstance(k, int) and k > 0 for k in layers):

@@ -1,62 +1,104 @@
-"""The head's input: an average of standardised layers, and the answer's log length."""
+"""The head's input: an average of standardised layers, the ends of the text, length and style."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from probreward.data.records import Candidate
-from probreward.encoding.encoded import Encoded
+from probreward.encoding.encoded import NUM_POOLS, Encoded
 from probreward.encoding.encoder import Encoder
-from probreward.estimator.pairs import Pairs
-from probreward.estimator.selection import CrossValidation
 
-MAX_LAYERS_TRIED = 12
-# Diffusion noise shrinks each coordinate alike, and length says more than any one of the rest.
+# Diffusion noise shrinks each coordinate alike, so a weight gives a group a noise level of its own.
 LENGTH_WEIGHT = 4.0
+STYLE_WEIGHT = 2.0
+ENDS_WEIGHT = 0.8
+OUTPUT_WEIGHT = 12.0
+NUM_END_AXES = 32
+# The mean of few tokens is mostly noise, so it is scaled by this power of the length.
+LENGTH_POWER = 0.25
+STYLE_TAIL = 0.005  # beyond these quantiles of the training answers, a count earns nothing more
 # Floors on the spreads that we divide by. A dimension that never moved in training would
 # otherwise magnify rounding errors, or swamp the reward once a policy moves it.
 MIN_LOG_LENGTH_SPREAD = 0.25
+MIN_STYLE_SPREAD = 0.05
 MIN_RELATIVE_SPREAD = 0.1
 
 
 @dataclass(frozen=True)
 class FeatureMap:
-    """Turns what the encoder gives into width + 1 coordinates of about unit variance.
+    """Turns what the encoder gives into coordinates of about unit variance.
 
     Attributes:
         layers: The layer numbers that are averaged, shape (k,).
-        mix: Their weights in each dimension, shape (k, width).
-        centre: The mean of that average, shape (width,).
+        mix: Their weights in each pool and dimension, shape (NUM_POOLS, k, width).
+        centres: The means of that average: of the answer and of its two ends, shape (3, width).
+        end_axes: Where the ends of rivals differ most, shape (width, axes).
         mean_log_length: Of the training answers.
         length_scale: The weight of log length.
         longest: The most tokens of any training answer. More count as that many.
+        style: The lowest and highest that count, the mean and the weight, shape (4, styles).
+        output: The mean and the weight of a reward model's own, shape (2, 1), or (2, 0) for none.
     """
 
     layers: Tensor
     mix: Tensor
-    centre: Tensor
+    centres: Tensor
+    end_axes: Tensor
     mean_log_length: Tensor
     length_scale: Tensor
     longest: Tensor
+    style: Tensor
+    output: Tensor
 
     @classmethod
-    def fit(cls, states: Tensor, num_tokens: Tensor, layers: Sequence[int]) -> "FeatureMap":
-        """Standardise these layers' states, shape (n, k, width). No label is used."""
-        weights = 1 / _spread(states)
-        mixed = (states * weights).sum(dim=1)
-        scale, log_length = 1 / _spread(mixed), num_tokens.log()
+    def fit(cls, summary: Encoded, layers: Sequence[int], rivals: Tensor) -> "FeatureMap":
+        """Standardise a summary of these layers. `rivals` (2, m) may be in either order."""
+        weights = 1 / _spread(summary.pools)
+        weights /= _spread(summary.mixed(weights).pools)[:, None]
+        mixed = summary.mixed(weights).pools
+        first, second = mixed[:, 1:].sum(dim=1)[rivals]
+        axes = torch.linalg.eigh((first - second).T @ (first - second)).eigenvectors
+        axes = axes[:, -min(NUM_END_AXES, len(axes) // 4) :]
+        axes = axes * axes.gather(0, axes.abs().argmax(dim=0, keepdim=True)).sign()
+
+        log_length = summary.num_tokens.log()
+        low, high = summary.style.quantile(torch.tensor([STYLE_TAIL, 1 - STYLE_TAIL]), dim=0)
+        style, output = summary.style.clamp(low, high), summary.output
+        style_scale = STYLE_WEIGHT / style.std(dim=0).clamp(min=MIN_STYLE_SPREAD)
+        output_terms = torch.stack([output.mean(), OUTPUT_WEIGHT / output.std().clamp(min=1e-3)])
         return cls(
             torch.tensor(layers),
-            weights * scale,
-            mixed.mean(dim=0) * scale,
+            weights[[0] * (NUM_POOLS - 2) + [1, 2]],
+            mixed.mean(dim=0),
+            (axes * ENDS_WEIGHT / 2**0.5).contiguous(),  # as it is once saved
             log_length.mean(),
             LENGTH_WEIGHT / log_length.std().clamp(min=MIN_LOG_LENGTH_SPREAD),
             torch.tensor(2**62),
+            torch.stack([low, high, style.mean(dim=0), style_scale]),
+            output_terms[:, None][:, : int(output.any())],
         )
+
+    def __call__(self, summary: Encoded) -> Tensor:
+        """The features of a summary whose layers are mixed."""
+        states, first, last = (summary.pools - self.centres).unbind(dim=1)
+        log_length, (low, high, mean, scale) = (
+            self.log_length(summary.num_tokens)[:, None],
+            self.style,
+        )
+        groups = [
+            states * (LENGTH_POWER * log_length).exp(),
+            (first + last) @ self.end_axes,
+            (summary.style.clamp(low, high) - mean) * scale,
+            self.length_scale * log_length,
+            (summary.output[:, None] - self.output[0]) * self.output[1],
+        ]
+        return torch.cat(groups, dim=1)
+
+    def of_layers(self, summary: Encoded) -> Tensor:
+        """The features of a summary whose layers are not mixed yet."""
+        return self(summary.mixed(self.mix[[0, -2, -1]]))
 
     def capped(self, longest: int) -> "FeatureMap":
         return replace(self, longest=torch.tensor(longest))
@@ -67,37 +109,13 @@ class FeatureMap:
     def log_length(self, num_tokens: Tensor) -> Tensor:
         return num_tokens.clamp(1, int(self.longest)).log() - self.mean_log_length
 
-    def __call__(self, mixed_states: Tensor, num_tokens: Tensor) -> Tensor:
-        length = self.length_scale * self.log_length(num_tokens)
-        return torch.cat([mixed_states - self.centre, length[:, None]], dim=1)
-
-
-def layers_to_try(num_layers: int) -> list[int]:
-    """Every layer of a small model, or evenly spaced ones of a deep model."""
-    count = min(num_layers, MAX_LAYERS_TRIED)
-    return [int(layer) for layer in np.arange(1, count + 1) * num_layers // count]
-
-
-def choose_band(states: Tensor, num_tokens: Tensor, pairs_fn: Callable[[Tensor], Pairs]) -> slice:
-    """Choose the run of layers whose average best predicts held-out pairs.
-
-    The top layer is found first, each with the upper half of those below it, and then how far
-    down the run goes. `pairs_fn` pairs the answers' features up.
-    """
-    # The lowest layers hardly see word order, and the support is drawn on the same states.
-    tops = range(math.ceil(states.shape[1] / 3), states.shape[1] + 1)
-    losses: dict[tuple[int, int], float] = {}
-
-    def loss(band: tuple[int, int]) -> float:
-        if band not in losses:
-            part = states[:, slice(*band)]
-            feature_map = FeatureMap.fit(part, num_tokens, range(*band))
-            features = feature_map((part * feature_map.mix).sum(dim=1), num_tokens)
-            losses[band] = CrossValidation(pairs_fn(features)).linear().loss
-        return losses[band]
-
-    _, top = min(((top // 2, top) for top in tops), key=loss)
-    return slice(*min([(top // 2, top), (0, top), (top - 1, top)], key=loss))
+    @property
+    def start(self) -> Tensor | None:
+        """The weights that turn features back into a reward model's own output, if there is one."""
+        if not self.output.numel():
+            return None
+        others = sum(self.end_axes.shape) + self.style.shape[1] + 1
+        return torch.cat([torch.zeros(others), 1 / self.output[1]])
 
 
 def _spread(states: Tensor) -> Tensor:

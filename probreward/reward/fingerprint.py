@@ -71,7 +71,7 @@ def _probe_rewards(head: RewardHead, encoder: Encoder) -> list[float]:
 def _shift(head: RewardHead, encoder: Encoder, fingerprint: list[float]) -> float:
     backbone = encoder.backbone
     if (
-        backbone.width != len(head.reader.feature_map.centre)
+        backbone.width != head.reader.feature_map.mix.shape[-1]
         or backbone.num_layers < head.layers[-1]
     ):
         return math.inf

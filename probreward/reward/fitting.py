@@ -1,15 +1,12 @@
-"""From comparisons of texts to a fitted head."""
-
-from pathlib import Path
+"""From the readings of the training answers to a fitted head."""
 
 import numpy as np
 import torch
-from huggingface_hub import constants
 from torch import Tensor
+from torch.nn.functional import pad
 
-from probreward.data.preferences import Preferences
-from probreward.encoding.encoder import CHUNK_SIZE, Encoder
-from probreward.encoding.shared import SharedEncoder
+from probreward.data.splits import Hashes
+from probreward.encoding.encoder import CHUNK_SIZE
 from probreward.estimator.fitting import fit_estimator
 from probreward.estimator.pairs import Pairs, split_folds
 from probreward.estimator.posterior import Posterior
@@ -18,46 +15,32 @@ from probreward.metrics import Floats, choice_metrics, log_losses, standard_erro
 from probreward.reward.config import RewardConfig
 from probreward.reward.head import RewardHead
 from probreward.reward.report import FitReport
-from probreward.reward.survey import Survey, readable, take_survey
-from probreward.reward.training_set import TrainingSet, read_training_set
+from probreward.reward.survey import Survey
+from probreward.reward.training_set import TrainingSet
 from probreward.support.boundary import Support
-from probreward.team import ALONE, Team
 from probreward.tempering.choice import BradleyTerry
 
 # The variance of a taste that features miss, beside that of what they show of it. Length aside,
 # which they show exactly.
 UNEXPLAINED_SHARE = 0.5
 SHORT_QUANTILE = 0.1
-MIN_PROMPTS_PER_PROCESS = 64  # for prompts to divide the work evenly
 
 
 def fit_head(
-    preferences: Preferences, encoder: Encoder, config: RewardConfig, team: Team = ALONE
+    training: TrainingSet,
+    survey: Survey,
+    config: RewardConfig,
+    start: Tensor | None,
+    prompts: Hashes,
 ) -> tuple[RewardHead, FitReport]:
-    """The team shares what grows with the data. Its main member does the bounded rest."""
-    survey = take_survey(preferences, encoder, config.seed)
-    by_prompt = len(np.unique(survey.prompts)) >= MIN_PROMPTS_PER_PROCESS * team.size
-    shared = SharedEncoder(encoder, cache_root(config), team, by_prompt, config.progress)
-    training = read_training_set(readable(preferences, encoder), survey, shared, config)
-    shared.trim_cache()
-    del shared
-    return team.once(lambda: _fit(training, survey, config))
-
-
-def cache_root(config: RewardConfig) -> Path | None:
-    default = Path(constants.HF_ASSETS_CACHE, "probreward")
-    return Path(config.cache_dir or default).expanduser() if config.cache else None
-
-
-def _fit(
-    training: TrainingSet, survey: Survey, config: RewardConfig
-) -> tuple[RewardHead, FitReport]:
+    """`start` weighs the features into a known utility. `prompts` are all that were trained on."""
     real, ids, spoiled = training.real, training.ids, training.spoiled
     pairs = survey.pairs(training.rows, real.features[ids[0]], real.features[ids[1]])
     fit = fit_estimator(
         pairs,
         BradleyTerry(),
         moments=training.moments,
+        start=start if start is None else pad(start, (0, real.features.shape[1] - len(start))),
         seed=config.seed,
         max_rounds=MAX_ROUNDS if config.residual else 0,
         refine=config.method == "refined",
@@ -89,9 +72,9 @@ def _fit(
     whole = Pairs(pairs.winners[rows], pairs.losers[rows], pairs.hashes[:, rows], weights)
     posterior = Posterior.fit(whole, held_out, gaps, len(survey.order), guess, shares)
     lowest, short = float(utility.min()), int(np.quantile(real.num_tokens, SHORT_QUANTILE))
-    prompts = torch.from_numpy(np.unique(survey.prompts))
+    seen = torch.from_numpy(np.unique(prompts))
     head = RewardHead(
-        training.reader, fit.estimator, posterior, support, lowest, length_slope, short, prompts
+        training.reader, fit.estimator, posterior, support, lowest, length_slope, short, seen
     )
 
     rarity = support.rarity(real.coordinates)
@@ -105,6 +88,7 @@ def _fit(
         length_slope=length_slope,
         outside_share=float((rarity > support.edge).double().mean()),
         num_pairs=len(survey.order),
+        num_adapter_pairs=len(prompts) - len(survey.order),
         num_held_out=len(rows),
         split_by=survey.unit,
         left_out=survey.left_out,

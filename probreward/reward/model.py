@@ -21,8 +21,8 @@ from probreward.estimator.estimator import Via
 from probreward.reward.card import model_card
 from probreward.reward.config import RewardConfig, Scoring
 from probreward.reward.fingerprint import record_fingerprint
-from probreward.reward.fitting import fit_head
 from probreward.reward.head import RewardHead
+from probreward.reward.pipeline import fit_reward
 from probreward.reward.report import NOTHING_LEARNED, FitReport
 from probreward.reward.reward_func import RewardFunc
 from probreward.reward.scorer import Scorer, Texts
@@ -84,7 +84,7 @@ class RewardModel:
         preferences = Preferences(data, renderer, config)
         next(preferences.contests(), None)  # a wrong path or layout need not wait for a download
         team, encoder = launched_team() if config.distributed else ALONE, Encoder(config)
-        head, report = fit_head(preferences, encoder, config, team)
+        head, report, encoder = fit_reward(preferences, encoder, config, team)
         encoder.backbone.drop_layers_above(head.layers[-1])
         fingerprint, encoder = record_fingerprint(head, encoder)
         # The same in every process, so that any or all of them may save the model.

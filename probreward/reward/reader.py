@@ -56,7 +56,7 @@ class Reader:
     def __call__(self, candidates: Sequence[Candidate], encoded: Encoded) -> Reading:
         similarity = self.coordinates.similarity(encoded)
         features = [
-            self.feature_map(encoded.states, encoded.num_tokens),
+            self.feature_map(encoded.summary()),
             SIMILARITY_WEIGHT * similarity.clamp(MIN_SIMILARITY, MAX_SIMILARITY),
         ]
         coordinates = self.coordinates(candidates, encoded, similarity)

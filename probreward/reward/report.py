@@ -6,6 +6,7 @@ from typing import Any
 
 from probreward.data.preferences import describe_left_out
 from probreward.estimator.selection import Recipe
+from probreward.estimator.start import START
 from probreward.metrics import ChoiceMetrics, Interval
 
 NOTHING_LEARNED = (
@@ -26,6 +27,7 @@ class FitReport:
         length_slope: The nats that come with each unit of log length.
         outside_share: Of held-out training answers, those outside the support.
         num_pairs: Pairs that the model was fitted on.
+        num_adapter_pairs: Other pairs, which the encoder was adapted on first.
         num_held_out: Pairs behind the figures. Each was scored by a head that had not seen it.
         split_by: What stayed on one side of each split: "prompt" or "answer".
         left_out: How many rows were left out, by reason.
@@ -41,6 +43,7 @@ class FitReport:
     length_slope: float
     outside_share: float
     num_pairs: int
+    num_adapter_pairs: int
     num_held_out: int
     split_by: str
     left_out: dict[str, int]
@@ -61,13 +64,23 @@ class FitReport:
         residual = (
             f"residual weight {recipe.residual_weight}" if recipe.num_rounds else "no residual"
         )
-        weights = ", ".join(f"{name} {weight:.2f}" for name, weight in self.weights.items())
+        others = {name: weight for name, weight in self.weights.items() if name != START}
+        weights = ", ".join(f"{name} {weight:.2f}" for name, weight in others.items())
+        started = (
+            f"The reward is {self.weights.get(START, 0):.2f} times the one it started from"
+            + (", plus the head." if any(others.values()) else ": the head added nothing clear.")
+        )
+        adapted = (
+            f"Adapted the encoder on {self.num_adapter_pairs:,} pairs, and set the rest aside."
+        )
         lines = [
+            *[adapted] * bool(self.num_adapter_pairs),
             f"Fitted on {self.num_pairs:,} pairs.",
             *describe_left_out(self.left_out),
             f"Layers {', '.join(map(str, self.layers))}; {recipe.form} head "
             f"at sigma {recipe.sigma:.2g}; {residual}.",
-            *([f"Refined by the choices: {weights}."] if len(self.weights) > 1 else []),
+            *([f"Refined by the choices: {weights}."] if len(others) > 1 else []),
+            *[started] * (START in self.weights),
             f"Length explains {self.length_share:.0%} of the reward: twice as long is worth "
             f"{self.length_slope * math.log(2):+.2f} nats.",
             f"{self.outside_share:.1%} of held-out answers are outside the support.",

@@ -1,24 +1,21 @@
 """A first pass over the comparisons, which keeps their hashes and labels but little text."""
 
 import heapq
-import logging
 import math
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from probreward.data.preferences import EMPTY, Preferences, describe_left_out
+from probreward.data.preferences import EMPTY, Account, Preferences, describe_left_out
 from probreward.data.records import Comparison
 from probreward.data.splits import Hashes, Unit, as_hashes, digest, group_hashes
 from probreward.encoding.encoded import TOO_LONG
 from probreward.encoding.encoder import Encoder
 from probreward.estimator.pairs import Pairs, split_folds
-
-logger = logging.getLogger(__name__)
 
 SAMPLE_SIZE = 4096
 EMPHASIS_RANGE = (0.25, 3.0)  # of a margin, over the mean one
@@ -39,6 +36,7 @@ class Survey:
         order: The rows, shuffled by their texts and the seed.
         sample: The first few in that order, whole.
         left_out: How many were, by reason.
+        warnings: Of what may have been misread.
     """
 
     prompts: Hashes
@@ -51,6 +49,7 @@ class Survey:
     order: Tensor
     sample: list[Comparison]
     left_out: dict[str, int]
+    warnings: list[str]
 
     def pairs(self, rows: Tensor | slice, winners: Tensor, losers: Tensor) -> Pairs:
         """These rows with their features. A soft label adds a reversed pair, after all the rest."""
@@ -72,12 +71,14 @@ def readable(preferences: Preferences, encoder: Encoder) -> Iterator[Comparison]
             yield comparison
 
 
-def take_survey(preferences: Preferences, encoder: Encoder, seed: int) -> Survey:
+def take_survey(
+    comparisons: Iterable[Comparison], account_fn: Callable[[], Account], seed: int
+) -> Survey:
     """Read everything once, so that bad input is refused before any time goes into encoding."""
     digests, labels, draws = bytearray(), array("d"), array("q")
     sample: list[tuple[int, int, Comparison]] = []
     num_bare, first_bare = 0, ""
-    for row, each in enumerate(readable(preferences, encoder)):
+    for row, each in enumerate(comparisons):
         prompt = digest(each.winner.prompt)
         winner, loser = (
             digest(each.winner.completion, prompt),
@@ -91,13 +92,12 @@ def take_survey(preferences: Preferences, encoder: Encoder, seed: int) -> Survey
         if not each.winner.prompt:
             num_bare, first_bare = num_bare + 1, first_bare or each.place
 
-    account = preferences.account
+    account = account_fn()
     if not sample:
         raise account.nothing_found()
+    warnings = [f"Pairs without a prompt: {num_bare}, the first at {first_bare}."] * bool(num_bare)
     if account.unused_columns:
-        logger.warning("Columns not used: %s.", ", ".join(sorted(account.unused_columns)))
-    if num_bare:
-        logger.warning("Pairs without a prompt: %d, the first at %s.", num_bare, first_bare)
+        warnings.append(f"Columns not used: {', '.join(sorted(account.unused_columns))}.")
 
     table = as_hashes(digests).reshape(-1, 3).T
     hashes, unit = group_hashes(table[0], table[1:], seed)
@@ -113,4 +113,5 @@ def take_survey(preferences: Preferences, encoder: Encoder, seed: int) -> Survey
         torch.from_numpy(np.argsort(draws, kind="stable")),
         [each for _, _, each in sorted(sample, reverse=True)],
         dict(account.left_out),
+        warnings,
     )

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import reduce
 from itertools import islice
 from operator import add
 
@@ -18,9 +18,10 @@ from probreward.encoding.encoded import Encoded
 from probreward.encoding.encoder import CHUNK_SIZE
 from probreward.encoding.shared import SharedEncoder
 from probreward.estimator.moments import FoldMoments
-from probreward.estimator.pairs import NUM_FOLDS
+from probreward.estimator.pairs import NUM_FOLDS, Pairs
 from probreward.reward.config import RewardConfig
-from probreward.reward.features import FeatureMap, choose_band, layers_to_try
+from probreward.reward.features import FeatureMap
+from probreward.reward.layers import choose_band, layers_to_try
 from probreward.reward.reader import Reader, Reading
 from probreward.reward.survey import Survey
 from probreward.support.contrast import Examples
@@ -56,11 +57,14 @@ class TrainingSet:
 
 
 def read_training_set(
-    comparisons: Iterable[Comparison], survey: Survey, shared: SharedEncoder, config: RewardConfig
+    comparisons: Iterable[Comparison],
+    feature_map: FeatureMap,
+    survey: Survey,
+    shared: SharedEncoder,
+    config: RewardConfig,
 ) -> TrainingSet:
     """Fit the reader on the survey's sample, then read the rest, no higher than its layers."""
-    sample, sample_ids = _distinct(survey.sample)
-    reader, sample_rows, spoiled = _fit_reader(sample, sample_ids, survey, shared, config)
+    reader, sample, sample_rows, spoiled = _fit_reader(feature_map, survey, shared, config)
     keys, rows = [*map(candidate_digest, sample)], survey.order[: len(survey.sample)]
     # Named after what decides the reader, and not after its weights, which rounding may change.
     origin = b"".join([*keys, survey.hashes[:, rows].numpy().tobytes()])
@@ -99,47 +103,59 @@ def read_training_set(
     )
 
 
-def _fit_reader(
-    sample: Sequence[Candidate],
-    ids: Tensor,
-    survey: Survey,
-    shared: SharedEncoder,
-    config: RewardConfig,
-) -> tuple[Reader, Tensor, tuple[list[Candidate], Encoded]]:
-    """Return the reader, its held-out rows for the sample, and spoiled answers."""
-    num_layers, rows = shared.encoder.backbone.num_layers, survey.order[: ids.shape[1]]
+def fit_feature_map(
+    survey: Survey, shared: SharedEncoder, config: RewardConfig
+) -> tuple[FeatureMap, Pairs]:
+    """Choose the layers on the survey's sample. Return their map, and the sample's features."""
+    (sample, ids), layers = _distinct(survey.sample), _layers(shared, config)
+    summary = shared.encode(sample, layers, Encoded.summary)
+    _refuse_unread(summary.num_tokens, ids, survey.sample, shared)
+
+    def fit(band: slice) -> tuple[FeatureMap, Pairs]:
+        chosen = replace(summary, pools=summary.pools[:, :, band])
+        feature_map = FeatureMap.fit(chosen, layers[band], ids)
+        sides = feature_map.of_layers(chosen)[ids]
+        return feature_map, survey.pairs(survey.order[: ids.shape[1]], *sides)
+
+    def best_band() -> slice:
+        return slice(None) if config.layers else choose_band(len(layers), lambda band: fit(band)[1])
+
+    return shared.team.once(lambda: fit(best_band()))
+
+
+def _layers(shared: SharedEncoder, config: RewardConfig) -> list[int]:
+    """Those that the sample is encoded at."""
+    num_layers = shared.encoder.backbone.num_layers
     layers = config.layers or layers_to_try(num_layers)
     if layers[-1] > num_layers:
         raise ValueError(f"layers is {layers}, but the encoder has {num_layers}. Use lower ones.")
+    return layers
 
-    def fit_features(means: Encoded) -> tuple[FeatureMap, slice]:
-        _refuse_unread(means.num_tokens, ids, survey.sample, shared)
-        band = slice(None)
-        if config.layers is None:
-            band = choose_band(means.pools, means.num_tokens, lambda x: survey.pairs(rows, *x[ids]))
-        return FeatureMap.fit(means.pools[:, band], means.num_tokens, layers[band]), band
 
-    def fit_coordinates(encoded: Encoded) -> tuple[Reader, Tensor, tuple[list[Candidate], Encoded]]:
+def _fit_reader(
+    feature_map: FeatureMap, survey: Survey, shared: SharedEncoder, config: RewardConfig
+) -> tuple[Reader, list[Candidate], Tensor, tuple[list[Candidate], Encoded]]:
+    """Return the reader, the sample with its held-out rows, and spoiled answers."""
+    (sample, ids), layers = _distinct(survey.sample), _layers(shared, config)
+    chosen = feature_map.layers.tolist()
+    band = slice(layers.index(chosen[0]), layers.index(chosen[-1]) + 1)
+    encoded = shared.encode(sample, layers, lambda each: each.mixed(feature_map.mix, band))
+
+    def encode(some: Sequence[Candidate]) -> Encoded:
+        return shared.encode(some, chosen, lambda each: each.mixed(feature_map.mix), ALONE)
+
+    def fit() -> tuple[Reader, Tensor, tuple[list[Candidate], Encoded]]:
         folds = torch.zeros(len(sample), dtype=torch.long)
-        folds[ids] = survey.hashes[:, rows] % NUM_FOLDS
-        encode_fn = partial(
-            shared.encode,
-            layers=layers[band],
-            reduce_fn=lambda each: each.mixed(feature_map.mix),
-            team=ALONE,
-        )
+        folds[ids] = survey.hashes[:, survey.order[: ids.shape[1]]] % NUM_FOLDS
         coordinates, held_out, spoiled, spoiled_encoded = Coordinates.fit(
-            sample, Examples(encoded, folds), encode_fn, config.seed
+            sample, Examples(encoded, folds), encode, config.seed
         )
         reader = Reader(feature_map, coordinates)
         reading = reader(sample, encoded)._replace(coordinates=held_out)
         return reader, reading.rows(), (spoiled, spoiled_encoded)
 
-    means = shared.encode(sample, layers, lambda each: replace(each, pools=each.states))
-    feature_map, band = shared.team.once(partial(fit_features, means))
-    del means
-    mixed = shared.encode(sample, layers, lambda each: each.mixed(feature_map.mix, band))
-    return shared.team.once(partial(fit_coordinates, mixed))
+    reader, rows, spoiled = shared.team.once(fit)
+    return reader, sample, rows, spoiled
 
 
 def _distinct(comparisons: Sequence[Comparison]) -> tuple[list[Candidate], Tensor]:

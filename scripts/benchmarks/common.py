@@ -1,7 +1,10 @@
 """What the benchmarks share: the data's folds, timing and tables."""
 
+import json
+import subprocess
+import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -41,6 +44,25 @@ def gaps(values: Any) -> Any:
 def timed(work_fn: Callable[..., Result], *args: Any, **kwargs: Any) -> tuple[Result, float]:
     start = time.perf_counter()
     return work_fn(*args, **kwargs), time.perf_counter() - start
+
+
+def measured(*arguments: object) -> tuple[float, float]:
+    """Run Python with these arguments. Return its seconds, and its peak memory in GB."""
+    # A child starts with its parent's peak, so a small process stands between the two.
+    program = (
+        "import resource, subprocess, sys; "
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", program, sys.executable, *map(str, arguments)]
+    peak, seconds = timed(subprocess.check_output, command)
+    return seconds, int(peak) * 1024 / 1e9
+
+
+def write_rows(path: Path, rows: Iterable[Row]) -> Path:
+    with path.open("w") as file:
+        file.writelines(json.dumps(row) + "\n" for row in rows)
+    return path
 
 
 def print_header(*names: str) -> None:

@@ -14,9 +14,9 @@ from probreward.data.records import Candidate
 from probreward.encoding.encoded import Encoded
 from probreward.encoding.encoder import Encoder
 from probreward.encoding.shared import SharedEncoder
-from probreward.reward.features import layers_to_try
-from probreward.reward.fitting import cache_root, fit_head
 from probreward.reward.head import RewardHead
+from probreward.reward.layers import layers_to_try
+from probreward.reward.pipeline import cache_root, fit_reward
 from probreward.reward.report import FitReport
 
 
@@ -46,7 +46,7 @@ class RememberingEncoder(Encoder):
 
     def fit(self, rows: Sequence[Row], **options: object) -> tuple[RewardHead, FitReport]:
         config = RewardConfig(progress=False, cache=False, **options)
-        return fit_head(Preferences(rows, Renderer()), self, config)
+        return fit_reward(Preferences(rows, Renderer()), self, config)[:2]
 
 
 def candidates_of(rows: Sequence[Row]) -> list[Candidate]:

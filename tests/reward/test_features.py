@@ -1,29 +1,32 @@
 import torch
 
-from probreward.estimator.pairs import Pairs
-from probreward.reward.features import FeatureMap, choose_band, layers_to_try
+from probreward.encoding.encoded import Encoded
+from probreward.reward.features import FeatureMap
+
+RIVALS = torch.arange(200).view(2, -1)
 
 
-def test_held_out_pairs_find_the_layer_that_knows():
-    torch.manual_seed(0)
-    states = torch.randn(1000, 6, 10)
-    states[:500, 2, 0] += 1
-    ids, hashes = torch.arange(1000).view(2, -1), torch.arange(500).expand(2, -1)
-    assert choose_band(
-        states, torch.randint(1, 50, (1000,)), lambda x: Pairs(*x[ids], hashes)
-    ) == slice(2, 3)
+def summary(pools, style=0.0, num_tokens=5, output=0.0):
+    ones = torch.ones(len(pools))
+    return Encoded(pools, ones, (num_tokens * ones).long(), output * ones, (style * ones)[:, None])
 
 
-def test_a_dimension_that_never_moved_cannot_swamp_the_rest():
-    states = torch.randn(200, 2, 10, generator=torch.manual_seed(0))
-    states[..., 0] = 7.0
-    feature_map = FeatureMap.fit(states, torch.full((200,), 5), [1, 2])
-
-    moved = feature_map(((states + 0.01) * feature_map.mix).sum(dim=1), torch.full((200,), 6))
-
-    assert moved.abs().max() < 5
+def test_what_never_moved_in_training_cannot_swamp_the_rest():
+    pools = torch.randn(200, 3, 2, 12, generator=torch.manual_seed(0))
+    pools[..., 0] = 7.0
+    feature_map = FeatureMap.fit(summary(pools), [1, 2], RIVALS)
+    assert feature_map.of_layers(summary(pools + 0.01, style=100.0, num_tokens=6)).abs().max() < 6
+    assert feature_map.start is None
 
 
-def test_a_deep_model_offers_evenly_spaced_layers():
-    assert layers_to_try(3) == [1, 2, 3]
-    assert layers_to_try(36) == list(range(3, 37, 3))
+def test_the_ends_keep_what_tells_rivals_apart_and_not_what_they_share():
+    pools = torch.randn(200, 3, 1, 12, generator=torch.manual_seed(0))
+    pools[100:, 1:, :, 3:] = pools[:100, 1:, :, 3:]
+    axes = FeatureMap.fit(summary(pools), [1], RIVALS).end_axes
+    assert axes[3:].abs().max() < 1e-4 < axes[:3].norm(dim=0).min()
+
+
+def test_the_start_gives_a_reward_models_output_back():
+    encoded = summary(torch.randn(200, 3, 1, 12), output=torch.linspace(-5, 5, 200))
+    feature_map = FeatureMap.fit(encoded, [1], RIVALS)
+    torch.testing.assert_close(feature_map.of_layers(encoded) @ feature_map.start, encoded.output)

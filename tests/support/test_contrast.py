@@ -10,7 +10,11 @@ WIDTH = 40
 def examples(count, shift=0.0, num_tokens=400):
     pools = torch.randn(count, 5, WIDTH) + shift
     encoded = Encoded(
-        pools, torch.zeros(count), torch.full((count,), num_tokens), torch.zeros(count)
+        pools,
+        torch.zeros(count),
+        torch.full((count,), num_tokens),
+        torch.zeros(count),
+        torch.zeros(count, 0),
     )
     return Examples(encoded, torch.arange(count) % 5)
 

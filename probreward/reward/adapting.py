@@ -1,0 +1,191 @@
+"""Adapting the encoder with LoRA, under a linear head that starts where the frozen fit ends."""
+
+import contextlib
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from accelerate.utils import reduce
+from torch import Tensor, nn
+from tqdm.auto import tqdm
+from transformers.pytorch_utils import Conv1D
+
+from probreward.data.records import Comparison
+from probreward.encoding.adapter import Adapter, checksum
+from probreward.encoding.encoded import Encoded
+from probreward.encoding.encoder import Encoder
+from probreward.encoding.hardware import find_device, has_bfloat16
+from probreward.encoding.style import styles
+from probreward.reward.config import RewardConfig
+from probreward.reward.features import FeatureMap
+from probreward.storage import nested, replacing, with_prefix
+from probreward.team import Team
+
+BATCH_PAIRS = 32  # in a step, whatever the number of processes
+WARM_UP_SHARE = 0.1
+HEAD_RATE = 0.3  # beside that of the adapter
+CHECKPOINT_SECONDS = 60.0
+# Tokens with gradients take several times the memory, and a token is about four characters.
+CHARACTERS_PER_BUDGETED_TOKEN = 2
+
+
+class Adapting:
+    """Bradley-Terry training of the blocks up to the feature map's top layer, and of `weights`.
+
+    Args:
+        config: Of the fit, with the encoder pinned.
+        feature_map: From the encoder's states to features.
+        weights: The linear head on those, shape (dim,).
+        team: Its members each take a share of every step.
+    """
+
+    def __init__(
+        self, config: RewardConfig, feature_map: FeatureMap, weights: Tensor, team: Team
+    ) -> None:
+        from peft import LoraConfig, inject_adapter_in_model  # an extra
+
+        self.config, self.team, self.layers = config, team, feature_map.layers.tolist()
+        self.device = find_device(config.device)
+        # Gradients would underflow in float16.
+        is_half = config.precision != "float32" and has_bfloat16(self.device)
+        settings = replace(config, precision="bfloat16" if is_half else "float32")
+        self.encoder = Encoder(settings, self.layers[-1], trainable=True)
+        self.feature_map = FeatureMap(
+            **{k: v.to(self.device) for k, v in vars(feature_map).items()}
+        )
+
+        model, blocks = self.encoder.backbone.model, {*self.encoder.backbone.blocks.modules()}
+        targets = {
+            n: m
+            for n, m in model.named_modules()
+            if m in blocks and isinstance(m, nn.Linear | Conv1D)
+        }
+        is_transposed = any(isinstance(module, Conv1D) for module in targets.values())
+        lora = LoraConfig(
+            r=config.lora_rank,
+            lora_alpha=config.lora_rank,
+            target_modules=[*targets],
+            fan_in_fan_out=is_transposed,
+        )
+        with torch.random.fork_rng(devices=[]):
+            inject_adapter_in_model(lora, model)
+        generator, self.adapter = torch.Generator().manual_seed(config.seed), dict[str, Tensor]()
+        for name in targets:
+            wrapped = model.get_submodule(name)
+            down, up = (
+                wrapped.lora_A["default"].float().weight,
+                wrapped.lora_B["default"].float().weight,
+            )
+            down.data.copy_(torch.randn(down.shape, generator=generator) / down.shape[1] ** 0.5)
+            self.adapter |= {f"{name}.down": down, f"{name}.up": up}
+        self.weights = nn.Parameter(weights.to(self.device, torch.float32))
+        self.parameters = [*self.adapter.values(), self.weights]
+        self.optimizer = torch.optim.Adam(self.adapter.values())
+        self.optimizer.add_param_group({"params": [self.weights]})
+
+    def train(
+        self, comparisons: Sequence[Comparison], checkpoint: Path | None
+    ) -> tuple[Adapter, Tensor]:
+        """Return the adapter and the head's weights. A run that was killed carries on."""
+        generator = torch.Generator().manual_seed(self.config.seed)
+        epochs = (
+            torch.randperm(len(comparisons), generator=generator)
+            for _ in range(math.ceil(self.config.lora_epochs))
+        )
+        steps = torch.cat([*epochs])[: math.ceil(self.config.lora_epochs * len(comparisons))].split(
+            BATCH_PAIRS
+        )
+        mean_weight = sum(each.weight for each in comparisons) / len(comparisons)
+        done, saved_at = self._resume(checkpoint), time.monotonic()
+        quiet = not (self.config.progress and self.team.is_main)
+        for step in tqdm(
+            range(done, len(steps)), "Adapting", len(steps), initial=done, disable=quiet
+        ):
+            share = [comparisons[row] for row in steps[step][self.team.rank :: self.team.size]]
+            for part in self._within_budget(share):
+                (self._loss(part) / (BATCH_PAIRS * mean_weight)).backward()
+            progress = (step + 0.5) / len(steps)
+            self._update(min(progress / WARM_UP_SHARE, (1 - progress) / (1 - WARM_UP_SHARE)))
+            is_due = step + 1 == len(steps) or time.monotonic() - saved_at > CHECKPOINT_SECONDS
+            if checkpoint and is_due and self.team.is_main:
+                self._save(checkpoint, step + 1)
+                saved_at = time.monotonic()
+        return {
+            name: each.detach().cpu() for name, each in self.adapter.items()
+        }, self.weights.detach().cpu()
+
+    def _within_budget(self, comparisons: list[Comparison]) -> Iterator[list[Comparison]]:
+        part, size = list[Comparison](), 0
+        for each in comparisons:
+            part.append(each)
+            size += sum(len(turn.text) for side in each[:2] for turns in side for turn in turns)
+            if size > CHARACTERS_PER_BUDGETED_TOKEN * self.encoder.batch_tokens:
+                yield part
+                part, size = [], 0
+        if part:
+            yield part
+
+    def _loss(self, comparisons: list[Comparison]) -> Tensor:
+        encoder, candidates = self.encoder, [side for each in comparisons for side in each[:2]]
+        pieces = encoder.pieces(candidates)
+        pools, output = encoder.run(
+            pieces, self.layers, self.feature_map.mix, encoder.backbone.precision
+        )
+        style, num_tokens = styles(candidates, pieces.num_tokens), pieces.num_tokens.to(self.device)
+        encoded = Encoded(
+            pools, torch.zeros_like(output), num_tokens, output, style.to(self.device)
+        )
+        winners, losers = (self.feature_map(encoded.summary()) @ self.weights).view(-1, 2).T
+        shares, weights = winners.new_tensor([(each.share, each.weight) for each in comparisons]).T
+        return nn.functional.binary_cross_entropy_with_logits(
+            winners - losers, shares, weights, reduction="sum"
+        )
+
+    def _update(self, rate: float) -> None:
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in self.parameters]
+        flat = torch.cat([each.flatten() for each in gradients])
+        if self.team.size > 1:
+            flat = reduce(flat, "sum")
+        flat /= flat.norm().clamp(min=1)
+        for parameter, gradient in zip(
+            self.parameters, flat.split([*map(torch.numel, gradients)]), strict=True
+        ):
+            parameter.grad = gradient.view_as(parameter)
+        for group, factor in zip(self.optimizer.param_groups, (1.0, HEAD_RATE), strict=True):
+            group["lr"] = rate * factor * self.config.lora_learning_rate
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+
+    def _save(self, checkpoint: Path, done: int) -> None:
+        tensors = {"done": torch.tensor(done)}
+        for index, parameter in enumerate(self.parameters):
+            tensors |= with_prefix(
+                str(index), {"value": parameter.detach(), **self.optimizer.state[parameter]}
+            )
+        # A full disk costs the checkpoint, and not the run.
+        with contextlib.suppress(OSError), replacing(checkpoint) as file:
+            file.write(safetensors.torch.save(tensors | {"checksum": _checksum(tensors)}))
+
+    def _resume(self, checkpoint: Path | None) -> int:
+        def read() -> dict[str, Tensor]:
+            with contextlib.suppress(OSError, KeyError, safetensors.SafetensorError):
+                tensors = safetensors.torch.load(checkpoint.read_bytes()) if checkpoint else {}
+                if torch.equal(tensors.pop("checksum"), _checksum(tensors)):
+                    return tensors
+            return {}
+
+        if not (tensors := self.team.once(read)):
+            return 0
+        states = {index: nested(str(index), tensors) for index in range(len(self.parameters))}
+        for parameter, state in zip(self.parameters, states.values(), strict=True):
+            parameter.data.copy_(state.pop("value"))
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": states})
+        return int(tensors["done"])
+
+
+def _checksum(tensors: dict[str, Tensor]) -> Tensor:
+    return torch.tensor([*bytes.fromhex(checksum(tensors))], dtype=torch.uint8)
