@@ -4,6 +4,7 @@ import logging
 import math
 import zlib
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 # Held-out evidence, in nats, at which the belief is halfway from lambda to the fitted utility.
 HALF_TRUST = 4.0
+MIN_TRUST = 0.5
 MAX_EDGE_MASS = 0.1
 
 
@@ -43,16 +45,43 @@ class BeliefReport:
     edge_mass: float
 
 
+class Questions(NamedTuple):
+    """What each of n pairs inherits from the question that it came from.
+
+    Attributes:
+        hashes: Of its candidates, however they were ranked, so that a question stays in one fold
+            even if it was asked again. Shape (2, n).
+        worth: A question about k candidates holds at most k - 1 independent choices. This is
+            each pair's share of them, shape (n,).
+    """
+
+    hashes: Tensor
+    worth: Tensor
+
+    @classmethod
+    def of(cls, sides: Tensor, groups: Tensor, seed: int) -> "Questions":
+        """Describe pairs, shape (2, n, dim). Too few to fit on are refused."""
+        sizes = groups.bincount()
+        members: list[set[bytes]] = [set() for _ in sizes]
+        for group, pair in zip(groups.tolist(), (sides + 0.0).transpose(0, 1).numpy(), strict=True):
+            members[group].update(point.tobytes() for point in pair)
+        keys = [zlib.crc32(b"%d" % seed + b"".join(sorted(each))) for each in members]
+        hashes = torch.tensor(keys, dtype=torch.long)[groups].expand(2, -1)
+        split_folds(hashes)
+        num_choices = torch.tensor([max(len(each) - 1, 1) for each in members], dtype=torch.float64)
+        return cls(hashes, (num_choices / sizes).clamp(max=1)[groups])
+
+
 def fit_belief(
-    sides: Tensor, bounds: Tensor, draws: Tensor | None, config: BeliefConfig
-) -> tuple[Sampler, BeliefReport]:
-    """Fit winners and losers, shape (2, n, dim), given `draws` of lambda if it is known."""
-    hashes = _pair_hashes(sides, config.seed).expand(2, -1)
-    split_folds(hashes)  # refuses too few pairs before anything is computed from them
-    space, refine = Space.around(sides.flatten(0, 1), bounds), config.method == "refined"
-    winners, losers = space.standardise(sides)
+    sides: Tensor, questions: Questions, space: Space, draws: Tensor | None, config: BeliefConfig
+) -> tuple[Sampler, BeliefReport, Tensor]:
+    """Fit winners and losers, shape (2, n, dim), given `draws` of lambda if it is known.
+
+    The last result is each winner's held-out log-odds, or NaN if its pair was never held out.
+    """
+    (winners, losers), refine = space.standardise(sides), config.method == "refined"
     fit = fit_estimator(
-        Pairs(winners, losers, hashes),
+        Pairs(winners, losers, questions.hashes),
         config.choice,
         seed=config.seed,
         max_rounds=0 if refine else MAX_ROUNDS,  # the ensemble's networks do the residual's work
@@ -63,7 +92,7 @@ def fit_belief(
     candidates = CandidateDensity.fit(z, space.limits, config.seed)
 
     log_wins = config.choice.log_win(fit.gaps)
-    evidence = max(0.0, float((log_wins + math.log(2)).sum()))
+    evidence = max(0.0, float((log_wins + math.log(2)) @ questions.worth[fit.rows]))
     target = Target(fit.estimator, candidates, trust=1 - 1 / (1 + (evidence / HALF_TRUST) ** 3))
     sampler, samples = temper(target, space, config)
 
@@ -74,14 +103,16 @@ def fit_belief(
         weights=fit.estimator.weights,
         edge_mass=candidates.share_beyond(samples),
     )
-    if report.trust < 0.5:
+    if report.trust < MIN_TRUST:
         logger.warning("The choices carry little signal, so the belief is close to the candidates.")
     elif report.edge_mass > MAX_EDGE_MASS:
         logger.warning(
             "%.0f%% of the belief presses against the edge of the candidates. Draw them wider.",
             100 * report.edge_mass,
         )
-    return sampler, report
+    margins = torch.full_like(questions.worth, math.nan)
+    margins[fit.rows] = log_wins - config.choice.log_win(-fit.gaps)
+    return sampler, report, margins
 
 
 def temper(target: Target, space: Space, config: BeliefConfig) -> tuple[Sampler, Tensor]:
@@ -92,10 +123,3 @@ def temper(target: Target, space: Space, config: BeliefConfig) -> tuple[Sampler,
         return sampler, samples
     target = replace(target, constant_tau=target.best_constant_tau(samples))
     return Sampler.fit(target, space, config.seed)
-
-
-def _pair_hashes(sides: Tensor, seed: int) -> Tensor:
-    """Hash each pair whichever way it fell, so that a repeated question stays in one fold."""
-    points = (sides + 0.0).transpose(0, 1).numpy()
-    keys = (b"".join(sorted(point.tobytes() for point in pair)) for pair in points)
-    return torch.tensor([zlib.crc32(b"%d" % seed + key) for key in keys], dtype=torch.long)

@@ -10,6 +10,8 @@ from scipy.stats import ks_2samp
 from torch import Tensor
 from torch.distributions import Distribution
 
+from probreward.belief.space import Space
+
 MAX_DIMENSION = 64
 NUM_DRAWS = 5000
 
@@ -60,7 +62,33 @@ def read_pairs(winners: ArrayLike, losers: ArrayLike) -> Tensor:
     return sides
 
 
-def read_bounds(bounds: ArrayLike | None, known: Distribution | None, sides: Tensor) -> Tensor:
+def read_groups(groups: ArrayLike | None, count: int) -> Tensor:
+    """Number each pair's question from 0. By default, every pair is a question of its own."""
+    if groups is None:
+        return torch.arange(count)
+    if (labels := np.asarray(groups)).shape != (count,):
+        raise ValueError(
+            f"`groups` has the shape {labels.shape}. Give one label for each of the {count} pairs."
+        )
+    return torch.from_numpy(np.unique(labels.astype(str), return_inverse=True)[1])
+
+
+def read_space(
+    bounds: ArrayLike | None, log_scale: ArrayLike | None, known: Distribution | None, sides: Tensor
+) -> Space:
+    dim = sides.shape[-1]
+    flags = np.zeros(dim, dtype=bool) if log_scale is None else np.asarray(log_scale)
+    if flags.shape != (dim,) or flags.dtype != bool:
+        raise ValueError(
+            f"`log_scale` is {flags.tolist()}. Give True or False for each of the {dim} variables."
+        )
+    is_log, limits = torch.tensor(flags), _read_bounds(bounds, known, sides)
+    _refuse(sides, is_log & (sides <= 0), "has no logarithm. Give that variable a linear scale.")
+    limits[is_log] = limits[is_log].clamp(min=0)
+    return Space.around(sides.flatten(0, 1), limits, is_log)
+
+
+def _read_bounds(bounds: ArrayLike | None, known: Distribution | None, sides: Tensor) -> Tensor:
     """Return bounds of shape (dim, 2): those given, or else those of a known lambda."""
     dim = sides.shape[-1]
     if bounds is None:

@@ -65,6 +65,10 @@ class Sampler:
         ]
         return torch.cat(runs)[:count]
 
+    def sample_x(self, count: int, generator: torch.Generator) -> Tensor:
+        """Return samples in the user's units."""
+        return self.space.restore(self.space.bound(self.sample(count, generator)))
+
     def log_normaliser(self, seed: int) -> float:
         """The log of the target's integral, by importance sampling."""
         generator = torch.Generator().manual_seed(seed)
