@@ -10,6 +10,7 @@ from jsonargparse import ArgumentParser
 from jsonargparse.typing import PositiveInt
 
 from probreward import __version__
+from probreward.cli.elicit_parser import add_elicit
 from probreward.encoding.config import DEFAULT_ENCODER, PrecisionSetting
 from probreward.reward.config import RewardConfig, Scoring
 
@@ -57,6 +58,7 @@ def build_parser() -> ArgumentParser:
     commands = parser.add_subcommands(dest="command")
     for name, command in (("train", train), ("reward", reward), ("demo", demo)):
         commands.add_subcommand(name, command, help=command.description)
+    add_elicit(commands)
     return parser
 
 
