@@ -14,7 +14,7 @@ from probreward.elicitation.answers import Answer, is_answers_file, read_answers
 from probreward.elicitation.cells import Cell, Mark, read_numbers
 from probreward.elicitation.columns import BOOKKEEPING, matching
 from probreward.elicitation.judging import Consistency, unbiased_probability
-from probreward.elicitation.layouts import Ranking, Rankings, Table, read_rankings
+from probreward.elicitation.layouts import BARE_NAME, Ranking, Rankings, Table, read_rankings
 from probreward.elicitation.survey import MAX_VARIABLES, Survey, Variable, printable
 from probreward.metrics import Floats, Groups
 
@@ -149,8 +149,8 @@ def _gathered(
 
 def _named_features(path: Path, rankings: Rankings, survey: Survey) -> dict[str, list[Cell]]:
     columns, features = {column_key(k): v for k, v in rankings.features.items()}, {}
-    if list(columns) == ["value"] and len(survey.variables) == 1:  # bare `winner` and `loser`
-        return {survey.names[0]: columns["value"]}
+    if list(columns) == [BARE_NAME] and len(survey.variables) == 1:
+        return {survey.names[0]: columns[BARE_NAME]}
     for variable in survey.variables:
         cells = columns.get(column_key(variable.name)) or columns.get(column_key(variable.label))
         if cells is None:

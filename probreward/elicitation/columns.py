@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from probreward.data.tables import column_key
+from probreward.elicitation.cells import is_number
 
 _NUMBERED = "(_?(id|no|nr|num|number|index))?"
 QUESTION = re.compile(
@@ -25,7 +26,8 @@ BOOKKEEPING = re.compile(
 DECIDED_SIDES = (("winner", "loser"), ("chosen", "rejected"), ("win", "lose"), ("better", "worse"))
 OPEN_SIDES = (("a", "b"), ("left", "right"), ("first", "second"), ("1", "2"))
 SIDE_NOUN = r"(?:(?:case|option|candidate|item|alternative)[\s_-]*)?"
-_JOINT = r"[\s_.:-]"
+_FORMS = r"{}(?:[\s_.:-]+|$)(.*)", r"(.*?)[\s_.:-]*[(\[]?{}[)\]]?"  # the side first, or last
+MAX_HEADING = 200
 
 LAYOUTS = (
     "Give a row for each pair, with winner_x and loser_x, or with a_x, b_x and winner. "
@@ -71,21 +73,28 @@ def question_columns(columns: Sequence[str]) -> list[str]:
 def find_sides(columns: Sequence[str]) -> Sides | None:
     """The reading that pairs the most columns."""
     readings = [
-        Sides(labels, *(_names(template.format(SIDE_NOUN + side), columns) for side in labels))
+        Sides(labels, *(_names(form, side, columns) for side in labels))
         for labels in (*DECIDED_SIDES, *OPEN_SIDES)
-        for template in (f"{{}}(?:{_JOINT}+|$)(.*)", rf"(.*?){_JOINT}*[(\[]?{{}}[)\]]?")
+        for form in _FORMS
     ]
     best = max(readings, key=lambda sides: len(sides.twins))
     return best if best.twins else None
 
 
+def win_column(side: str, columns: Sequence[str]) -> str | None:
+    """One such as a_wins or chose_b, which says itself what its 1 means."""
+    names = {k: v for form in _FORMS for k, v in _names(form, side, columns).items()}
+    return next((names[name] for name in matching(OUTCOME, names)), None)
+
+
 def is_header(keys: Sequence[str]) -> bool:
+    if any(map(is_number, keys)):  # a row of 1 and 2 has two sides too
+        return False
     has_outcome = matching(RANK, keys) or outcome_columns(keys)
     return bool(question_columns(keys) and has_outcome) or find_sides(keys) is not None
 
 
-def _names(pattern: str, columns: Sequence[str]) -> dict[str, str]:
-    found = (
-        re.fullmatch(pattern, column, re.IGNORECASE) for column in columns if len(column) < 200
-    )
+def _names(form: str, side: str, columns: Sequence[str]) -> dict[str, str]:
+    pattern = re.compile(form.format(SIDE_NOUN + side), re.IGNORECASE)
+    found = (pattern.fullmatch(column) for column in columns if len(column) <= MAX_HEADING)
     return {match[1]: match[0] for match in found if match}

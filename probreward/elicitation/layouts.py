@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from probreward.elicitation.cells import Cell, is_number, read_numbers
 from probreward.elicitation.columns import Sides, matching
 
 MAX_ROWS = 100_000
+BARE_NAME = "value"  # of the one variable under the headings `winner` and `loser`
 FLAGS = {
     **dict.fromkeys(("1", "true", "yes", "y", "x"), True),
     **dict.fromkeys(("0", "false", "no", "n"), False),
@@ -117,32 +118,30 @@ def _ranked(
 
 def _paired(table: Table, sides: Sides, first_wins: Sequence[bool | None]) -> Rankings:
     """Read a row for each pair. Its candidates are numbered 2 * row and 2 * row + 1."""
-    twins = sides.twins
-    names = [name for name in twins if name and not matching(headings.OUTCOME, [name])] or [""]
+    twins = {name: both for name, both in sides.twins.items() if not _is_outcome(name)}
     features = {
-        name or "value": [
-            cell
-            for row in zip(*map(table.columns.__getitem__, twins[name]), strict=True)
-            for cell in row
-        ]
-        for name in names
-        if name in twins
+        name or BARE_NAME: [*chain(*zip(table.columns[first], table.columns[second], strict=True))]
+        for name, (first, second) in twins.items()
+        if name or len(twins) == 1  # beside winner_x, a bare `winner` is a label
     }
     questions = [
         {2 * row: float(won is False), 2 * row + 1: float(won is True)}
         for row, won in enumerate(first_wins)
     ]
-    paired = {column for both in twins.values() for column in both}
+    paired = {*chain(*twins.values())}
     unpaired = [
         column
         for name, column in (*sides.first.items(), *sides.second.items())
-        if name
-        and column not in paired
-        and re.search(r"[\W_]", column)
-        and not matching(headings.OUTCOME, [name]) + matching(headings.BOOKKEEPING, [name])
+        if column not in paired
+        and re.search(r"[\W_]", column.replace(name, "", 1))  # "area" is not side a of "are"
+        and not (_is_outcome(name) or matching(headings.BOOKKEEPING, [name]))
         and is_number(table.columns[column][0].text)
     ]
     return Rankings(features, questions, unpaired)
+
+
+def _is_outcome(name: str) -> bool:
+    return bool(matching(headings.OUTCOME, [name]) or matching(headings.RANK, [name]))
 
 
 def _first_wins(
@@ -152,11 +151,8 @@ def _first_wins(
     if outcome:
         meanings = _meanings(outcome, sides.labels, a_wins)
         return [meanings.get(_code(cell.text)) for cell in outcome]
-    # A column such as a_wins says itself what its 1 means.
-    first, second = (
-        next((table.columns[side[name]] for name in matching(headings.OUTCOME, side)), [])
-        for side in (sides.first, sides.second)
-    )
+    names = (headings.win_column(side, list(table.columns)) for side in sides.labels)
+    first, second = (table.columns[name] if name else [] for name in names)
     if first and second:
         flags = zip(map(_flag, first), map(_flag, second), strict=True)
         return [None if a == b else a for a, b in flags]

@@ -6,6 +6,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from probreward.elicitation.findings import QUANTILES, Findings
 from probreward.evaluation.pages import render_page
 from probreward.evaluation.plots import corner_plot_of
@@ -77,13 +79,11 @@ def summary(findings: Findings) -> str:
 
 
 def _quantiles(findings: Findings) -> list[list[str]]:
-    """With the fewest digits, from three, that tell a variable's quantiles apart."""
+    """To three digits, or more where they are far from zero for their spread."""
     rows = []
     for values in findings.quantiles:
-        roundings = (
-            [f"{float(f'{x:.{digits}g}'):.15g}" for x in values] for digits in range(3, 16)
-        )
-        rows.append(max(roundings, key=lambda texts: len(set(texts))))
+        digits = 3 + max(0, int(np.log10(np.abs(values).max() / np.ptp(values))))
+        rows.append([f"{float(f'{value:.{digits}g}'):.15g}" for value in values])
     return rows
 
 

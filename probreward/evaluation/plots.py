@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from numpy.typing import NDArray
@@ -15,8 +15,6 @@ from probreward.belief.density import BeliefDensity, Floats
 
 NUM_BINS = 40
 GRID_SIZE = 150
-INK = "#2b6cb0"
-SHADES = LinearSegmentedColormap.from_list("belief", ["white", INK, "#0b1f3a"])
 
 
 def corner_plot(
@@ -46,7 +44,7 @@ def corner_plot_of(
         axes = figure.add_subplot(grid[row, column])
         _set_axis(axes, "x", labels[column], spans[column], log_scale[column])
         if column == row:
-            axes.hist(samples[:, row], edges[row].tolist(), histtype="stepfilled", color=INK)
+            axes.hist(samples[:, row], edges[row].tolist(), histtype="stepfilled")
             axes.set_yticks([])
         else:
             _set_axis(axes, "y", labels[row], spans[row], log_scale[row])
@@ -72,7 +70,7 @@ def _draw_joint(axes: Axes, points: Floats, edges: list[Floats]) -> None:
     counts = np.histogramdd(points, edges)[0]
     bins = np.column_stack([*map(np.digitize, points.T, edges)])
     widths = bins.std(axis=0) * len(points) ** (-1 / 6)  # Scott's rule
-    axes.pcolormesh(*edges, gaussian_filter(counts, widths).T, cmap=SHADES, vmin=0)
+    axes.pcolormesh(*edges, gaussian_filter(counts, widths).T, cmap="Blues", vmin=0)
 
 
 def planar_plot(belief: BeliefDensity, names: Sequence[str] | None = None) -> Figure:
