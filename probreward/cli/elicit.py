@@ -1,5 +1,6 @@
 """`probreward elicit`. Asking a person starts at once, since it imports no PyTorch."""
 
+import shlex
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -37,7 +38,7 @@ def _ask(
     if log.num_answered < questions:
         print("Run the same command to carry on.")
     else:
-        print(f"Next: probreward elicit fit --data {output} --output belief")
+        print(f"Next: probreward elicit fit --data {shlex.quote(output)} --output belief")
 
 
 def _judge(

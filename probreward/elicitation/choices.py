@@ -8,6 +8,8 @@ from itertools import permutations
 from pathlib import Path
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from probreward.data.tables import column_key
 from probreward.elicitation.answers import Answer, is_answers_file, read_answers
@@ -19,8 +21,10 @@ from probreward.elicitation.survey import MAX_VARIABLES, Survey, Variable, print
 from probreward.metrics import Floats, Groups
 
 MAX_PAIRS = 100_000
+MAX_GROUP_SHARE = 0.1
 # Looser than a number, so that a column of "12 kg" is refused and not passed over as text.
 _QUANTITY = re.compile(r"\W{0,3}\d[\d\s.,']*(?:[eE][+-]?\d+)?\D*")
+_FRACTION = re.compile(r"-?\d+[.,]0*[1-9]\d*")
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,8 @@ class Choices:
         survey: The variables. Its question is empty for a table that came without a survey.
         winners: Shape (n, dim).
         losers: Shape (n, dim).
-        groups: Each pair's question, shape (n,).
+        groups: Shape (n,). Pairs that share one, as those of a question do, are held out together.
+        num_questions: Those that gave a pair.
         notes: What was left out.
         model: The language model that chose, if one did.
         consistency: Of that model, if it was asked in both orders.
@@ -41,6 +46,7 @@ class Choices:
     winners: Floats
     losers: Floats
     groups: Groups
+    num_questions: int
     notes: list[str] = field(default_factory=list)
     model: str | None = None
     consistency: Consistency | None = None
@@ -120,7 +126,20 @@ def _in_pairs(
         for winner, loser in permutations(sorted(ranks, key=ranks.__getitem__), 2)
         if ranks[winner] < ranks[loser]
     ]
-    return _gathered(path, survey, cases, pairs, len(questions), notes)
+    choices = _gathered(path, survey, cases, pairs, len(questions), notes)
+    return replace(choices, groups=_linked(choices))
+
+
+def _linked(choices: Choices) -> Groups:
+    """Group pairs that share candidates, as where a ranking was written out pair by pair.
+
+    On a coarse grid all pairs are linked by chance, and then the questions stay the groups.
+    """
+    cases = np.concatenate([choices.winners, choices.losers])
+    winners, losers = np.unique(cases, axis=0, return_inverse=True)[1].reshape(2, -1)
+    links = coo_array((np.ones(len(winners)), (winners, losers)), shape=(len(cases),) * 2)
+    groups = connected_components(links, directed=False)[1][winners].astype(np.int64)
+    return groups if np.bincount(groups).max() <= MAX_GROUP_SHARE * len(groups) else choices.groups
 
 
 def _gathered(
@@ -142,9 +161,9 @@ def _gathered(
                 f"{path}: rivals never differ in {name!r}, so the choices say nothing about it. "
                 "Remove that variable."
             )
-    if num_left := num_questions - len(set(groups)):
+    if num_left := num_questions - (num_used := len(set(groups))):
         notes = [*notes, f"Questions left out as skipped or tied: {num_left} of {num_questions}."]
-    return Choices(survey, cases[winners], cases[losers], groups, notes)
+    return Choices(survey, cases[winners], cases[losers], groups, num_used, notes)
 
 
 def _named_features(path: Path, rankings: Rankings, survey: Survey) -> dict[str, list[Cell]]:
@@ -185,7 +204,9 @@ def _likely_features(path: Path, rankings: Rankings) -> tuple[dict[str, list[Cel
 def _reason_to_ignore(name: str, cells: list[Cell], questions: list[Ranking]) -> str | None:
     rivals = [[cells[row].text for row in question] for question in questions]
     filled = [cell.text for cell in cells if cell.text]
-    if matching(BOOKKEEPING, [name]):
+    if not filled:
+        return "empty"
+    if matching(BOOKKEEPING, [name]) and not any(map(_FRACTION.fullmatch, filled)):
         return "a label"
     if all(len(set(texts)) == 1 for texts in rivals):
         return "the same for all rivals"

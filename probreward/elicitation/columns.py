@@ -9,8 +9,9 @@ from probreward.elicitation.cells import is_number
 
 _NUMBERED = "(_?(id|no|nr|num|number|index))?"
 QUESTION = re.compile(
-    f"(question|q|query|pair|comparison|trial|task|round|set|choice_set|group){_NUMBERED}|ranking_id"
+    f"(question|query|pair|comparison|trial|task|round|set|choice_set|group){_NUMBERED}|ranking_id"
 )
+VAGUE_QUESTION = re.compile("q|id|q_?id")
 RESPONDENT = re.compile(
     f"(respondent|expert|annotator|judge|rater|participant|subject|user|session){_NUMBERED}"
 )
@@ -66,7 +67,7 @@ def outcome_columns(columns: Sequence[str]) -> list[str]:
 
 def question_columns(columns: Sequence[str]) -> list[str]:
     """Those that together tell one question from another."""
-    questions = matching(QUESTION, columns) or matching(re.compile("id"), columns)
+    questions = matching(QUESTION, columns) or matching(VAGUE_QUESTION, columns)
     return questions and [*questions, *matching(RESPONDENT, columns)]
 
 

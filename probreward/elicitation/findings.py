@@ -97,7 +97,7 @@ class Findings:
         names, consistency = self.belief.names, self.choices.consistency
         return {
             **self.provenance,
-            "num_questions": len(set(self.choices.groups)),
+            "num_questions": self.choices.num_questions,
             "num_pairs": len(self.choices.groups),
             "has_signal": self.has_signal,
             "warnings": self.warnings,

@@ -64,24 +64,27 @@ def read_rankings(table: Table, variables: Sequence[str], a_wins: str | None) ->
     free = [name for name in table.columns if column_key(name) not in map(column_key, variables)]
     keys, ranks = headings.question_columns(free), matching(headings.RANK, free)
     outcomes, sides = ranks or headings.outcome_columns(free), headings.find_sides(free)
-    if sides and sides.labels in headings.DECIDED_SIDES:
+    outcome = table.columns[outcomes[0]] if outcomes else []
+    questions = defaultdict(list)
+    for row, cells in enumerate(zip(*(table.columns[key] for key in keys), strict=True)):
+        questions[tuple(_code(cell.text) for cell in cells)].append(row)
+    # Variables named x1 and x2 look like two sides. Rows that share questions tell otherwise.
+    marks_rows = ranks or (not a_wins and all(_code(c.text) in {*FLAGS, ""} for c in outcome))
+    is_long = (
+        keys and outcome and (not sides or (marks_rows and 1.5 * len(questions) < len(outcome)))
+    )
+
+    if sides and not is_long and sides.labels in headings.DECIDED_SIDES:
         return _paired(table, sides, [True] * len(table.columns[free[0]]))
     if len(outcomes) > 1:
         raise ValueError(
             f"{table.path}: both {outcomes[0]!r} and {outcomes[1]!r} could hold the outcome. "
             "Rename or remove one."
         )
-    outcome = table.columns[outcomes[0]] if outcomes else []
-    if keys and outcome:
-        questions = defaultdict(list)
-        for row, cells in enumerate(zip(*(table.columns[key] for key in keys), strict=True)):
-            questions[tuple(_code(cell.text) for cell in cells)].append(row)
-        # Variables named x1 and x2 look like two sides. Rows that share questions tell otherwise.
-        are_flags = all(_code(cell.text) in {*FLAGS, ""} for cell in outcome)
-        if ranks or not sides or (are_flags and 1.5 * len(questions) < len(outcome) and not a_wins):
-            features = {k: v for k, v in table.columns.items() if k not in (*keys, *outcomes)}
-            ranked = _ranked(list(questions.values()), outcome, table.columns[keys[0]], bool(ranks))
-            return Rankings(features, ranked)
+    if is_long:
+        features = {k: v for k, v in table.columns.items() if k not in (*keys, *outcomes)}
+        ranked = _ranked(table, keys, list(questions.values()), outcome, bool(ranks))
+        return Rankings(features, ranked)
     if sides and (first_wins := _first_wins(table, sides, outcome, a_wins)):
         return _paired(table, sides, first_wins)
     lack = "no column says which case won" if sides else "the columns are not comparisons"
@@ -90,14 +93,16 @@ def read_rankings(table: Table, variables: Sequence[str], a_wins: str | None) ->
 
 
 def _ranked(
-    questions: list[list[int]], outcome: list[Cell], labels: list[Cell], are_ranks: bool
+    table: Table, keys: list[str], questions: list[list[int]], outcome: list[Cell], are_ranks: bool
 ) -> list[Ranking]:
-    """Read a row for each candidate."""
+    """Read a row for each candidate. `questions` holds the rows that agree in all of `keys`."""
+    labels = table.columns[keys[0]]
     if blank := next((cell for cell in labels if not cell.text), None):
         raise ValueError(f"{blank}. Fill it in on every row, and do not merge cells.")
     if lone := next((rows for rows in questions if len(rows) == 1), None):
         raise ValueError(
-            f"{labels[lone[0]]}, and no other row has that question. Add its rivals, or remove it."
+            f"{labels[lone[0]]}, and no other row has the same {' and '.join(keys)}. "
+            "Add its rivals, or remove it."
         )
     if are_ranks:
         if blank := next((cell for cell in outcome if not cell.text), None):

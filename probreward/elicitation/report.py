@@ -61,7 +61,7 @@ def summary(findings: Findings) -> str:
     source = f", model-labelled by {choices.model}" if choices.model else ""
     held_out, linear = findings.held_out, findings.linear
     lines = [
-        f"{len(choices.groups):,} pairs from {len(set(choices.groups)):,} questions{source}.",
+        f"{len(choices.groups):,} pairs from {choices.num_questions:,} questions{source}.",
         *choices.notes,
         *([str(choices.consistency)] if choices.consistency else []),
         "",

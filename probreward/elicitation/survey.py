@@ -15,6 +15,7 @@ Case = tuple[float, ...]  # a value for each variable
 
 MAX_VARIABLES = 20
 MAX_MAGNITUDE = 1e100
+JOINERS = "\u200c\u200d"  # invisible, but part of the spelling in some scripts
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Variable:
         if scale not in ("linear", "log"):
             raise ValueError(f"`scale` is {scale!r}. Use linear or log")
         ends = _range(entry["range"]) if "range" in entry else cls.range
-        if scale == "log" and math.isfinite(ends[0]) and ends[0] <= 0:
+        if scale == "log" and ends[0] <= 0 and math.isfinite(ends[1] - ends[0]):
             raise ValueError(f"a log scale cannot start at {ends[0]:g}. Start `range` above 0")
         return cls(**texts, range=ends, scale="log" if scale == "log" else "linear")
 
@@ -137,7 +138,7 @@ class Survey:
 
 def printable(text: str) -> str:
     """One line, without the control characters that a terminal would obey."""
-    return "".join(filter(str.isprintable, " ".join(text.split())))
+    return "".join(c for c in " ".join(text.split()) if c.isprintable() or c in JOINERS)
 
 
 class _TextLoader(yaml.BaseLoader):

@@ -25,7 +25,7 @@ UNDO = {"u", "\x7f", "\b"}
 STOP = {"q", "\x03", "\x04"}
 PROMPT = "[a] Case A   [b] Case B   [s] skip   [u] undo   [q] stop"
 # An escape sequence is one key. The up arrow's ends in "A", which must not count as an answer.
-_KEY = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|O.)|.", re.DOTALL)
+_KEY = re.compile(r"\x1b(?:\[\[?[0-?]*[ -/]*[@-~]|O.)|.", re.DOTALL)
 
 
 def ask_person(log: AnswerLog, count: int) -> None:
@@ -75,7 +75,8 @@ def _keyboard() -> Iterator[Iterator[str]]:
     elif sys.platform == "win32":
         import msvcrt
 
-        yield _keys(iter(msvcrt.getwch, ""))
+        keys = iter(msvcrt.getwch, "")  # a special key comes as a prefix and a letter
+        yield (key + next(keys) if key in "\0\xe0" else key.lower() for key in keys)
     else:
         import termios
         import tty

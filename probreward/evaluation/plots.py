@@ -70,7 +70,8 @@ def _draw_joint(axes: Axes, points: Floats, edges: list[Floats]) -> None:
     counts = np.histogramdd(points, edges)[0]
     bins = np.column_stack([*map(np.digitize, points.T, edges)])
     widths = bins.std(axis=0) * len(points) ** (-1 / 6)  # Scott's rule
-    axes.pcolormesh(*edges, gaussian_filter(counts, widths).T, cmap="Blues", vmin=0)
+    mesh = axes.pcolormesh(*edges, gaussian_filter(counts, widths).T, cmap="Blues", vmin=0)
+    axes.set_facecolor(mesh.cmap(0.0))
 
 
 def planar_plot(belief: BeliefDensity, names: Sequence[str] | None = None) -> Figure:

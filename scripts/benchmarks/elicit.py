@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -13,9 +14,10 @@ from sklearn.model_selection import GroupKFold
 from threadpoolctl import threadpool_limits
 
 from probreward.cli.main import DEMO_POLICY, main
+from probreward.elicitation.answers import read_answers
 from probreward.elicitation.choices import read_choices
 from probreward.elicitation.findings import fit_choices, linear_bradley_terry, on_scale
-from probreward.elicitation.simulated import TRIAL_BELIEF, answer_as_expert, trial_utility
+from probreward.elicitation.simulated import TRIAL_BELIEF, answer_as_expert, asking, trial_utility
 from probreward.elicitation.survey import Survey
 from probreward.evaluation.distances import wasserstein
 from probreward.metrics import choice_metrics, log_losses, standard_error
@@ -74,6 +76,28 @@ def expert(output: Path, seeds: int, questions: int) -> None:
         print_row(seed, *distances, correlations, f"{width:.2f}", f"{seconds:.0f}")
 
 
+def kills(output: Path, count: int) -> None:
+    """Kill `ask` just after a key, or while it starts. Answers that it moved on from must stay."""
+    answers, generator = output / "killed.jsonl", np.random.default_rng(0)
+    confirmed: list[str] = []
+    num_lost = 0
+    for _ in range(count):
+        with asking(SURVEY, answers, "--questions=100000") as terminal:
+            terminal.screen()
+            for key in generator.choice(["a", "b"], generator.integers(1, 5)):
+                terminal.press(key)
+                terminal.screen()
+                confirmed.append(key)
+            terminal.press("a")
+            time.sleep(generator.uniform(0, 0.003))
+        with asking(SURVEY, answers):
+            time.sleep(generator.uniform(0, 0.3))
+        kept = [answer.choice for answer in read_answers(answers)[1].values()]
+        num_lost += kept not in (confirmed, [*confirmed, "a"])
+        confirmed = kept
+    print(f"{2 * count} kills, {len(confirmed)} answers kept, {num_lost} runs that lost one")
+
+
 def small_model(output: Path, questions: int) -> None:
     answers = output / "small_model.jsonl"
     ask = "elicit", "ask", f"--survey={SURVEY}", f"--output={answers}", f"--model={DEMO_POLICY}"
@@ -85,7 +109,7 @@ def small_model(output: Path, questions: int) -> None:
 
 
 def benchmark(
-    part: Literal["california", "expert", "model"],
+    part: Literal["california", "expert", "kills", "model"],
     data: Path | None = None,
     output: Path | None = None,
     seeds: int = 5,
@@ -106,6 +130,8 @@ def benchmark(
             california(data or Path(), output)
         elif part == "expert":
             expert(output, seeds, questions)
+        elif part == "kills":
+            kills(output, 50)
         else:
             small_model(output, questions)
 

@@ -55,16 +55,15 @@ def test_every_layout_gives_the_same_pairs(read, table):
     assert (choices.winners.tolist(), choices.losers.tolist()) == (WINNERS, LOSERS)
 
 
-@pytest.mark.parametrize(
-    "table",
-    [
-        "question,chosen,x1,x2/1,1,1.5,2/1,0,3,4/2,0,5,6/2,1,7,8",
-        sided("a", "b", "a_x1,a_x2,b_x1,b_x2,winner"),
-    ],
-)
-def test_numbered_variables_are_not_taken_for_sides(read, table):
-    choices = read(table)
-    assert (choices.survey.names, choices.winners.tolist()) == (["x1", "x2"], WINNERS)
+@pytest.mark.parametrize("x_y", ["x1,x2", "a,b", "win_rate,lose_rate", "index,q"])
+def test_variables_are_not_taken_for_sides_or_labels(read, x_y):
+    x, y = x_y.split(",")
+    for table in (
+        f"question,chosen,{x_y}/1,1,1.5,2/1,0,3,4/2,0,5,6/2,1,7,8",
+        sided("a", "b", f"a_{x},a_{y},b_{x},b_{y},winner"),
+    ):
+        choices = read(table)
+        assert (choices.survey.names, choices.winners.tolist()) == ([x, y], WINNERS)
 
 
 def test_a_workbook_and_json_lines_are_tables_too(tmp_path):
@@ -85,6 +84,13 @@ def test_a_ranking_gives_every_pair_but_the_tied_ones(read):
     assert pairs == [[10, 20], [10, 25], [10, 40], [20, 40], [25, 40]]
     assert set(choices.groups) == {0}
     assert choices.notes == ["Questions left out as skipped or tied: 1 of 2."]
+
+
+def test_rankings_written_out_as_pairs_are_grouped_again(read):
+    pairs = [f"{n + a},{n + b}" for n in range(0, 60, 3) for a, b in ((0, 1), (0, 2), (1, 2))]
+    assert np.bincount(read("/".join(["winner,loser", *pairs])).groups).tolist() == [3] * 20
+    on_a_grid = [f"{n % 5},{n % 7}" for n in range(60)]
+    assert len(set(read("/".join(["winner,loser", *on_a_grid])).groups)) == 60
 
 
 def test_options_settle_what_is_ambiguous(read):
@@ -132,7 +138,7 @@ def test_a_survey_picks_orders_and_checks_the_variables(read):
         (LONG.replace("/1,2,", "/1,,"), "line 3.*a shared last rank"),
         (LONG.replace("/2,", "/1,"), "two people's questions share numbers"),
         (LONG.replace("rank", "chosen"), "line 3: 'chosen' is '2'. Write 1 where"),
-        (LONG + "/3,1,0,0", "line 6.*no other row has that question"),
+        (LONG + "/3,1,0,0", "line 6.*no other row has the same question"),
         ("x,y/1,2", "not comparisons. Found 'x', 'y'"),
         ("question,rank,x", "has no rows"),
         ("winner,loser/tea,coffee", "has 0 variables.*not numbers"),

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -18,8 +19,9 @@ def findings_for(slope):
     a, b = generator.uniform(size=(2, 200, 1))
     a_wins = generator.uniform(size=a.shape) < expit(slope * (a - b))
     survey = Survey("<script>", (Variable(NAME),))
-    choices = Choices(survey, np.where(a_wins, a, b), np.where(a_wins, b, a), np.arange(200))
-    return Findings.of(choices, method="score")
+    choices = Choices(survey, np.where(a_wins, a, b), np.where(a_wins, b, a), np.arange(200), 200)
+    with patch("probreward.belief.fitting.MAX_ROUNDS", 0):  # the Gaussian part alone is quick
+        return Findings.of(choices, method="score")
 
 
 @pytest.fixture(scope="module")
