@@ -38,7 +38,8 @@ class Header:
 
     def line(self) -> bytes:
         version = {"format": FORMAT, "format_version": FORMAT_VERSION}
-        return _line({**version, "labelled_by": labelled_by(self.model), **asdict(self)})
+        judge = "person" if self.model is None else "model"
+        return _line({**version, "labelled_by": judge, **asdict(self)})
 
 
 @dataclass(frozen=True)
@@ -105,10 +106,6 @@ class AnswerLog:
         self._file.truncate(self._file.read().rstrip().rindex(b"\n") + 1)
         os.fsync(self._file.fileno())
         return self.answers.pop()
-
-
-def labelled_by(model: str | None) -> str:
-    return "person" if model is None else "model"
 
 
 def is_answers_file(path: Path) -> bool:

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Sequence
-from urllib.parse import urlsplit
 
 from probreward.elicitation.judging import NoAnswer
 from probreward.elicitation.survey import printable
@@ -15,6 +14,7 @@ except ImportError as error:
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 MAX_QUOTED = 200
+_URL = re.compile(r"https?://([^\s/]+@)?([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/\S*)?")
 # The whole reply must be a verdict: "A or B" and "A good question" are none.
 _VERDICT = re.compile(
     r"(?:(?:the |my )?(?:final )?(?:answer|choice) (?:is )?)?(?:case )?([ab])"
@@ -28,7 +28,7 @@ class EndpointJudge:
     batch_size = 1
 
     def __init__(self, name: str, endpoint: str, timeout: float, retries: int) -> None:
-        if urlsplit(endpoint).scheme not in ("http", "https"):
+        if not _URL.fullmatch(endpoint):
             raise ValueError("--endpoint is not a URL. Give one like http://localhost:8000/v1")
         self.name, self.retries = name, retries
         self._key = os.environ.get(KEY_VARIABLE, "").strip()

@@ -9,8 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold
 
 from probreward.belief.density import BeliefDensity
-from probreward.belief.fitting import MIN_TRUST
-from probreward.elicitation.answers import labelled_by
+from probreward.belief.fitting import MAX_EDGE_MASS, MIN_TRUST
 from probreward.elicitation.choices import Choices
 from probreward.estimator.pairs import NUM_FOLDS
 from probreward.metrics import ChoiceMetrics, Floats, choice_metrics
@@ -89,9 +88,9 @@ class Findings:
 
     @property
     def provenance(self) -> dict[str, str | None]:
-        """Who chose. Only the user knows that of a table."""
+        """The mark of a model's choices."""
         model = self.choices.model
-        return {"labelled_by": labelled_by(model), "model": model} if model else {}
+        return {"labelled_by": "model", "model": model} if model else {}
 
     def as_dict(self) -> dict[str, Any]:
         names, consistency = self.belief.names, self.choices.consistency
@@ -119,9 +118,11 @@ class Findings:
             heights = np.histogram(values.clip(*ends), NUM_EDGE_BINS, tuple(ends))[0]
             low, high = heights[[0, -1]] >= EDGE_HEIGHT * heights.max()
             pressed[bool(low), bool(high)].append(name)
-        return [
-            f"{end} of {', '.join(pressed[key])}" for key, end in EDGES.items() if key in pressed
+        edges = [
+            f"{end} of {', '.join(pressed[key])}" for key, end in EDGES.items() if pressed[key]
         ]
+        # Cases that do not fill a box end elsewhere than its sides.
+        return edges or ["the rim of the cases"] * (self.belief.report.edge_mass > MAX_EDGE_MASS)
 
 
 def fit_choices(choices: Choices, **options: Any) -> BeliefDensity:

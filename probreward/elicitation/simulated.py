@@ -25,9 +25,11 @@ from probreward.metrics import Floats
 
 PATIENCE_SECONDS = 60
 # Over effect, log spread and dropout.
+_DEVIATIONS = [4, 0.35, 5]
 TRIAL_BELIEF = multivariate_normal(
     [8, np.log(12), 15],
-    np.array([[1, 0.6, -0.5], [0.6, 1, -0.3], [-0.5, -0.3, 1]]) * np.outer(*[[4, 0.35, 5]] * 2),
+    np.array([[1, 0.6, -0.5], [0.6, 1, -0.3], [-0.5, -0.3, 1]])
+    * np.outer(_DEVIATIONS, _DEVIATIONS),
 )
 
 

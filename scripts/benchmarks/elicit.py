@@ -115,7 +115,7 @@ def benchmark(
     seeds: int = 5,
     questions: int = 200,
 ) -> None:
-    """Run one part, on one core.
+    """Run one part, on one core. Answers already in `output` are kept.
 
     Args:
         part: Which.
