@@ -1,37 +1,28 @@
 """A Hugging Face language model as the judge, read from its token probabilities."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM
 
 from probreward.elicitation.judging import NoAnswer
-from probreward.encoding.backbone import default_device, quiet_loading
+from probreward.encoding.hardware import find_device
+from probreward.encoding.loading import load_model, load_tokenizer, pin
 
 
 class LocalJudge:
     """Begins the model's reply with "Case", and compares the next token's " A" with " B"."""
 
     def __init__(self, name: str, batch_size: int, device: str | None = None) -> None:
-        self.batch_size = batch_size
-        try:
-            self.device = (
-                default_device() if device is None else torch.empty(0, device=device).device
-            )
-        except (RuntimeError, AssertionError) as error:
-            raise ValueError(f"The device {device!r} is not available. Try cpu.") from error
-        with quiet_loading():
-            self.model, report = AutoModelForCausalLM.from_pretrained(
-                name,
-                dtype=torch.float32 if self.device.type == "cpu" else "auto",
-                trust_remote_code=False,
-                output_loading_info=True,
-            )
-            self.tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        if report["missing_keys"] or "ForMaskedLM" in str(self.model.config.architectures):
-            raise ValueError(f"{name} is not a whole model that writes text. Use a chat model.")
-        self.model.to(self.device).eval()
+        self.batch_size, self.device = batch_size, find_device(device)
+        name, revision = pin(name, None)
+        self.model = load_model(name, revision, AutoModelForCausalLM)
+        self.tokenizer: Any = load_tokenizer(name, revision)
+        if "ForMaskedLM" in str(self.model.config.architectures):
+            raise ValueError(f"{name} fills in blanks, and cannot reply. Use a chat model.")
+        self.model.to(self.device, torch.float32 if self.device.type == "cpu" else None).eval()
 
     @torch.inference_mode()
     def __call__(self, prompts: Sequence[str]) -> list[float]:

@@ -111,6 +111,12 @@ def test_a_judge_that_always_picks_the_first_gives_ties(run, output, capsys):
     assert "shown first was picked 100.0%" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("url", ["127.0.0.1/v1", "http://127.0.0.1:port/v1"])
+def test_a_malformed_url_is_refused(ask, capsys, url):
+    assert ask("--model=judge", f"--endpoint={url}") == 1
+    assert "--endpoint is not a URL" in capsys.readouterr().err
+
+
 def test_only_a_plain_verdict_is_read():
     plain = ["b", "Case B.", '{"answer": "B"}', "<think>A?</think>\nThe answer is **Case B**"]
     assert {read_verdict(reply) for reply in plain} == {"b"}

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, AutoModelForMaskedLM
 
 from probreward.elicitation.answers import read_answers
 from probreward.elicitation.local_judge import LocalJudge
@@ -31,7 +31,8 @@ def test_a_run_is_marked_model_labelled(ask, output, tmp_path, capsys):
     assert "holds 5 model-labelled answers" in capsys.readouterr().out
 
 
-def test_unfit_models_are_refused_and_bind_the_file_to_nothing(ask, policy, encoder, capsys):
-    for model, remedy in ((policy, "Shorten the descriptions"), (encoder, "Use a chat model")):
+def test_unfit_models_are_refused_and_bind_the_file_to_nothing(ask, policy, tmp_path, capsys):
+    masked = tiny.save_model(tmp_path / "masked", auto_class=AutoModelForMaskedLM)
+    for model, remedy in ((policy, "Shorten the descriptions"), (masked, "Use a chat model")):
         assert ask(f"--model={model}") == 1
         assert remedy in capsys.readouterr().err
