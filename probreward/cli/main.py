@@ -11,6 +11,7 @@ from jsonargparse import ArgumentParser
 from jsonargparse.typing import NonNegativeInt, PositiveInt, restricted_number_type
 
 from probreward import __version__
+from probreward.cli.elicit_parser import add_elicit
 from probreward.data.config import DataConfig
 from probreward.encoding.config import DEFAULT_ENCODER, PrecisionSetting
 from probreward.reward.config import NUM_PROBED, RewardConfig, Scoring
@@ -77,6 +78,7 @@ def build_parser() -> ArgumentParser:
     parsers = {"inspect": inspect, "train": train, "reward": reward, "evaluate": evaluate}
     for name, command in (parsers | {"serve": serve, "demo": demo}).items():
         commands.add_subcommand(name, command, help=command.description)
+    add_elicit(commands)
     return parser
 
 
