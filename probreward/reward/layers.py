@@ -11,6 +11,7 @@ from probreward.estimator.pairs import Pairs
 from probreward.estimator.selection import CrossValidation, Trial
 
 MAX_LAYERS_TRIED = 12
+MIN_GAIN = 0.05  # of the information, for a layer above the middle
 
 
 def layers_to_try(num_layers: int) -> list[int]:
@@ -28,9 +29,13 @@ def choose_band(count: int, pairs_fn: Callable[[slice], Pairs]) -> slice:
     """
 
     @cache
-    def tried(bottom: int, top: int) -> tuple[Trial, Tensor]:
+    def tried(bottom: int, top: int) -> tuple[Trial, Tensor, float]:
         validation = CrossValidation(pairs_fn(slice(bottom, top)))
-        return validation.linear(), validation.groups
+        return (
+            validation.linear(),
+            validation.groups,
+            math.log(2) * float(validation.weights.mean()),
+        )
 
     def loss(top: int) -> float:
         return tried(top // 2, top)[0].loss
@@ -38,6 +43,7 @@ def choose_band(count: int, pairs_fn: Callable[[slice], Pairs]) -> slice:
     # The lowest layers hardly see word order, and the support is drawn on the same states.
     lowest, middle = math.ceil(count / 3), math.ceil(count / 2)
     quick, best = (min(range(lowest, highest + 1), key=loss) for highest in (middle, count))
-    (cheaper, groups), (better, _) = tried(quick // 2, quick), tried(best // 2, best)
-    top = best if better.clearly_beats(cheaper, groups) else quick
+    (cheaper, groups, coin_loss), (better, *_) = tried(quick // 2, quick), tried(best // 2, best)
+    is_worth_it = cheaper.loss - better.loss > MIN_GAIN * (coin_loss - cheaper.loss)
+    top = best if is_worth_it and better.clearly_beats(cheaper, groups) else quick
     return slice(min((top // 2, 0, top - 1), key=lambda bottom: tried(bottom, top)[0].loss), top)

@@ -22,11 +22,15 @@ def load_rows(folder: Path, name: str) -> list[Row]:
     return [row for _, row in read_rows(folder / f"{name}.jsonl.gz")]
 
 
-def split_fold(rows: Sequence[Row], fold: int) -> tuple[list[Row], list[Row]]:
-    """The training rows and the test rows, without the columns that no model reads."""
+def split_fold(
+    rows: Sequence[Row], fold: int, labels: Sequence[str] = ()
+) -> tuple[list[Row], list[Row]]:
+    """The training rows and the test rows, with their texts and these `labels` only."""
     parts: tuple[list[Row], list[Row]] = [], []
     for row in rows:
-        parts[row["fold"] == fold].append({k: row[k] for k in ("prompt", "chosen", "rejected")})
+        parts[row["fold"] == fold].append(
+            {k: row[k] for k in ("prompt", "chosen", "rejected", *labels)}
+        )
     return parts
 
 

@@ -2,11 +2,13 @@
 
 import tempfile
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from common import Row, both_sides, gaps
 from datasets import Dataset
+from remembering import candidates_of
 from sentence_transformers import SentenceTransformer
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.model_selection import GroupKFold
@@ -65,13 +67,15 @@ class EmbeddingHead:
 
 
 class FineTune:
-    """One epoch of TRL's `RewardTrainer`, at its default rate and batch size.
+    """TRL's `RewardTrainer`, by default for one epoch. `settings` go to its configuration.
 
     Set up to be quick: texts keep their last 256 tokens, and activations are not checkpointed.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, chat_template: str | None = None, **settings: Any) -> None:
+        self.settings = {"num_train_epochs": 1, **settings}
         self.tokenizer = AutoTokenizer.from_pretrained(name, truncation_side="left")
+        self.tokenizer.chat_template = chat_template
         self.tokenizer.eos_token = self.tokenizer.eos_token or self.tokenizer.sep_token
         with quiet_loading():
             self.model = AutoModelForSequenceClassification.from_pretrained(
@@ -88,13 +92,13 @@ class FineTune:
                 train_dataset=Dataset.from_dict(columns),
                 args=RewardConfig(
                     output_dir=scratch,
-                    num_train_epochs=1,
                     use_cpu=device.type == "cpu",
                     bf16=has_bfloat16(device),
                     activation_checkpointing=False,
                     save_strategy="no",
                     disable_tqdm=True,
                     report_to="none",
+                    **self.settings,
                 ),
             )
             trainer.remove_callback(PrinterCallback)
@@ -108,5 +112,9 @@ class FineTune:
         return gaps(np.array([float(self.model(ids).logits) for ids in inputs]))
 
     def _tokens(self, rows: Sequence[Row]) -> list[list[int]]:
+        if self.tokenizer.chat_template:
+            turns = (each.prompt + each.completion for each in candidates_of(rows))
+            chats = [[{"role": role, "content": text} for role, text in chat] for chat in turns]
+            return self.tokenizer.apply_chat_template(chats, truncation=True)["input_ids"]
         texts = [f"{prompt} {answer}" for prompt, answer in zip(*both_sides(rows), strict=True)]
         return self.tokenizer(texts, truncation=True, max_length=256)["input_ids"]

@@ -18,13 +18,14 @@ NEW = tiny.preferences(400, seed=1)
 PROMPTS, CHOSEN, _ = tiny.columns(NEW)
 
 
-def test_an_adapted_encoder_learns_more_and_is_saved_with_its_model(model, rows, encoder, tmp_path):
+def test_an_adapted_encoder_learns_more_and_is_saved_with_its_model(rows, encoder, tmp_path):
     adapted = RewardModel.fit(
         rows, encoder=encoder, lora_rank=4, lora_epochs=3, lora_learning_rate=3e-3, **QUICK
     )
     adapted.save_pretrained(tmp_path)
 
-    assert evaluate([adapted, model], NEW, num_probed=0).metrics["differences"][0]["log_loss"] < 0
+    frozen = RewardModel.fit(rows, encoder=encoder, lora_rank=4, lora_learning_rate=1e-9, **QUICK)
+    assert evaluate([adapted, frozen], NEW, num_probed=0).metrics["differences"][0]["log_loss"] < 0
     assert (adapted.report.num_pairs, adapted.report.num_adapter_pairs) == (240, 960)
     assert evaluate(adapted, rows, num_probed=0).metrics["num_seen_pairs"] == 1200
     rewards = adapted.reward(PROMPTS, CHOSEN)
