@@ -10,7 +10,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -28,7 +28,7 @@ def check_folder(folder: Path) -> None:
         raise OSError(f"{nearest} is not a folder that can be written to. Choose another output.")
 
 
-def check_writable(folder: Path) -> None:
+def check_writable(folder: Path, kind: str) -> None:
     """Refuse a place where saving would fail, or would overwrite something that is not ours."""
     check_folder(folder)
     for name in (CARD, "config.json"):
@@ -38,13 +38,18 @@ def check_writable(folder: Path) -> None:
                 f"{folder} holds a {name} that is not from probreward. "
                 "Save the model in a folder of its own."
             )
+    found = kind
+    with suppress(OSError, ValueError, KeyError, TypeError):  # a damaged model may be replaced
+        found = json.loads((folder / MANIFEST).read_bytes())["kind"]
+    if found != kind:
+        raise FileExistsError(f"{folder} holds a {found}. Save the {kind} in a folder of its own.")
 
 
 def save_folder(
     folder: Path, kind: str, content: dict[str, Any], tensors: dict[str, Tensor], card: str
 ) -> None:
     """Save a model, replacing any in the folder. Other files there are left alone."""
-    check_writable(folder)
+    check_writable(folder, kind)
     packed = safetensors.torch.save({k: v.contiguous().clone() for k, v in tensors.items()})
     checksum = hashlib.sha256(packed).hexdigest()
     manifest = {"format_version": FORMAT_VERSION, "kind": kind, "sha256": checksum, **content}

@@ -86,3 +86,10 @@ def test_a_newer_format_or_another_kind_is_refused(tmp_path, change, message):
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
     with pytest.raises(ValueError, match=message):
         load(tmp_path)
+
+
+def test_a_model_of_another_kind_is_not_replaced(tmp_path):
+    save(tmp_path, 1)
+    with pytest.raises(FileExistsError, match="holds a Kind"):
+        save_folder(tmp_path, "Other", {}, {}, "card")
+    assert load(tmp_path) == (1, 1)

@@ -1,6 +1,7 @@
 """Parsing arguments. Each command imports its own dependencies, so that `--help` is quick."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -104,6 +105,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parsed = build_parser().parse_args(_config_first(arguments))
     options = parsed[parsed.command].as_dict()
     options.pop("config", None)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack some of the data's text
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         import_module(f"probreward.cli.{parsed.command}").run(**options)
     except BrokenPipeError:  # as under `| head`: the reader has what it wanted

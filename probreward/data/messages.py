@@ -3,7 +3,7 @@
 import json
 import re
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeGuard
 
@@ -32,6 +32,7 @@ ROLES = {
 REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 ANSWER_FIELDS = ("tool_calls", "function_call", "refusal", *REASONING_FIELDS)
 ARGUMENT_FIELDS = ("arguments", "parameters", "args", "input")
+SPEAKERS = {"Human": "user", "Assistant": "assistant"}
 TRANSCRIPT_START = re.compile(r"\s*Human:")
 TRANSCRIPT_SPEAKER = re.compile(r"\n\n(Human|Assistant):")
 
@@ -42,11 +43,12 @@ def is_transcript(text: object) -> bool:
 
 
 def transcript_messages(transcript: str) -> list[Message]:
-    _, *pieces = TRANSCRIPT_SPEAKER.split("\n\n" + transcript.lstrip())
-    return [
-        {"role": speaker.lower(), "content": content}
-        for speaker, content in zip(pieces[::2], pieces[1::2], strict=True)
-    ]
+    return [{"role": role, "content": text} for role, text in _transcript(transcript)]
+
+
+def _transcript(text: str) -> Iterator[tuple[str, str]]:
+    pieces = TRANSCRIPT_SPEAKER.split("\n\n" + text.lstrip())
+    return zip(map(SPEAKERS.__getitem__, pieces[1::2]), pieces[2::2], strict=True)
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,9 @@ class Renderer:
         if isinstance(prompt, str):
             prompt = prompt.rstrip().removesuffix(OPEN)
             if is_transcript(prompt):
-                prompt = transcript_messages(prompt)
-        return tuple(turn for turn in self.turns(prompt, "user") if turn.text)
+                turns = (self._plain_turn(*each) for each in _transcript(prompt))
+                return tuple([turn for turn in turns if turn.text])
+        return tuple([turn for turn in self.turns(prompt, "user") if turn.text])
 
     def completion(self, prompt: Text | None, completion: Text) -> Turns:
         # A chat template may have opened the reasoning at the end of the prompt.
@@ -141,7 +144,7 @@ def merge_prompts(stated: Turns, opening: Turns) -> Turns:
 def _clean(role: str, text: str) -> Turn:
     # Tokenizers refuse the unpaired surrogates that JSON can hold.
     text = text if text.isascii() else text.encode(errors="replace").decode()
-    return Turn(role, text.replace("\r\n", "\n").strip())
+    return Turn(role, (text.replace("\r\n", "\n") if "\r" in text else text).strip())
 
 
 def _content(message: Message) -> str:

@@ -85,7 +85,7 @@ class Preferences:
             for comparison in contest.comparisons():
                 if comparison.winner.completion == comparison.loser.completion:
                     self.account.left_out[IDENTICAL] += 1
-                elif not (comparison.winner.has_answer and comparison.loser.has_answer):
+                elif not (comparison.winner.answer_text and comparison.loser.answer_text):
                     self.account.left_out[EMPTY] += 1
                 else:
                     yield comparison
@@ -135,7 +135,7 @@ def read_contest(
             f"this looks like the layout {layout.name!r}, but a value has another shape "
             f"({type(error).__name__}: {error}). Compare it with the rows that are read."
         ) from error
-    if (weight := first_number(fields, "weight", low=0)) is not None:
+    if "weight" in fields and (weight := first_number(fields, "weight", low=0)) is not None:
         weighed = [each._replace(weight=each.weight * weight) for each in judged.verdicts]
         judged = (
             judged._replace(verdicts=weighed)

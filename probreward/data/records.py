@@ -25,12 +25,7 @@ class Candidate(NamedTuple):
 
     @property
     def answer_text(self) -> str:
-        texts = (turn.text for turn in self.completion if turn.role == "assistant")
-        return "\n\n".join(filter(None, texts))
-
-    @property
-    def has_answer(self) -> bool:
-        return any(turn.text and turn.role == "assistant" for turn in self.completion)
+        return "\n\n".join([text for role, text in self.completion if text and role == "assistant"])
 
     def with_answer(self, text: str) -> "Candidate":
         return Candidate(self.prompt, (Turn("assistant", text.strip()),))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from probreward.belief.density import KIND
 from probreward.elicitation.findings import QUANTILES, Findings
 from probreward.evaluation.pages import render_page
 from probreward.evaluation.plots import corner_plot_of
@@ -18,7 +19,7 @@ FILES = ("report.html", "corner.png", "samples.csv", "mixture.json", "metrics.js
 
 def check_output(folder: Path, data: Path) -> None:
     """Refuse, before the fit, a folder where something of the user's would be overwritten."""
-    check_writable(folder)
+    check_writable(folder, KIND)
     for path in (folder / name for name in FILES):
         if path.exists() and (path.samefile(data) or not (folder / MANIFEST).exists()):
             raise FileExistsError(f"{path} would be overwritten. Choose another --output.")

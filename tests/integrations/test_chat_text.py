@@ -66,7 +66,7 @@ def test_a_policy_cannot_hide_text_behind_marks_of_its_own():
 
 def test_reasoning_that_the_template_opened_and_the_policy_never_closed_is_no_answer():
     prompt = rendered(*CHATML) + "<think>\n"
-    assert not candidate(prompt + "Let me see", prompt).has_answer
+    assert not candidate(prompt + "Let me see", prompt).answer_text
 
 
 def test_an_unrelated_query_is_refused():
