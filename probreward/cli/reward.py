@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import math
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -17,7 +18,8 @@ from tqdm.auto import tqdm
 
 from probreward.data.columns import Columns, find_layout, has_rivals, listed
 from probreward.data.config import DataConfig
-from probreward.data.preferences import as_text, read_contest
+from probreward.data.messages import is_list
+from probreward.data.preferences import as_text, judge, read_answers
 from probreward.data.prompts import read_prompt
 from probreward.data.records import Candidate
 from probreward.data.sources import read_rows
@@ -28,7 +30,7 @@ from probreward.storage import replacing
 from probreward.team import Team, launched_team
 
 ROWS_AT_A_TIME = 1024
-LONE_ANSWERS = ("completion", "response", "answer", "output", "messages")
+LONE_ANSWERS = ("completion", "response", "answer", "output")
 
 
 def run(model: str, data: list[str], output: str | None, **options: Any) -> None:
@@ -80,30 +82,41 @@ def _with_rewards(
         }
         if len(group) == 2:
             added["win_probability"] = float(expit(rewards[0] - rewards[1]))
-        yield {**row, **({} if prefixes else lists), **added}
+        # Parquet may hold NaN for a missing value, and JSON has none.
+        kept = {k: None if isinstance(v, float) and math.isnan(v) else v for k, v in row.items()}
+        yield {**kept, **({} if prefixes else lists), **added}
 
 
 def _candidates(
     scorer: Scorer, columns: Columns, place: str, row: object
 ) -> tuple[Sequence[str], Sequence[Candidate]]:
-    """A row's answers, and what their new fields begin with. Without that, the fields are lists."""
+    """What a row's new fields begin with, and its answers. With no beginnings, they are lists."""
     try:
         named = columns.fields(row)
-        for name in LONE_ANSWERS:
-            if named.get(name) is not None and (name == "completion" or not has_rivals(named)):
-                if name == "messages" and isinstance(named[name], str):
-                    raise ValueError("`messages` is a string. Write it as a list of messages.")
-                prompt = read_prompt({key: value for key, value in named.items() if key != name})
-                if prompt is not None or name == "messages":
-                    return [""], [scorer.renderer.candidate(as_text(prompt), as_text(named[name]))]
-        if not has_rivals(named):
-            raise ValueError(
-                f"there is nothing to score; the row has {listed([*named])}. "
-                "Give `prompt` and `completion`, or `messages`, or `chosen` and `rejected`."
-            )
+        if named.get("completion") is not None or not has_rivals(named):
+            return [""], [_lone_candidate(scorer, named)]
         layout = find_layout(named)
-        group = read_contest(place, named, layout, scorer.renderer)[1].candidates
+        unlabelled = {key: value for key, value in named.items() if key not in layout.optional}
+        if not (group := read_answers(judge(unlabelled, layout), scorer.renderer)):
+            raise ValueError("its list of answers is empty. Remove the row.")
     except ValueError as error:
         raise ValueError(f"{place}: {error}") from error
     is_pair = layout.columns[0].startswith("chosen") and len(group) == 2
     return ["chosen_", "rejected_"] if is_pair else [], group
+
+
+def _lone_candidate(scorer: Scorer, named: dict[str, Any]) -> Candidate:
+    names = [name for name in LONE_ANSWERS if named.get(name) is not None]
+    if len(names) > 1 and names[0] != "completion":
+        raise ValueError(
+            f"any of {listed(names)} could be the answer. "
+            f"Say which, as in columns completion={names[-1]}."
+        )
+    if names and ((prompt := read_prompt(named)) is not None or named.get("prompt") == ""):
+        return scorer.renderer.candidate(as_text(prompt), as_text(named[names[0]]))
+    if is_list(messages := named.get("messages")):
+        return scorer.renderer.candidate(named.get("prompt"), messages)
+    raise ValueError(
+        f"there is nothing to score; the row has {listed([*named])}. "
+        "Give `prompt` and `completion`, or a list of `messages`, or `chosen` and `rejected`."
+    )

@@ -1,16 +1,19 @@
 """From a row under its own column names to fields under ours, and to its layout."""
 
 import ast
+import io
 import json
 import re
 import reprlib
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import pairwise
+from tokenize import NL, STRING, TokenError, generate_tokens
 from typing import Any
 
-from probreward.data.labels import Fields
+from probreward.data.labels import Fields, is_blank
 from probreward.data.layouts import COMMON_COLUMNS, LAYOUTS, Layout
-from probreward.data.messages import is_list
+from probreward.data.messages import is_conversation, is_list
 from probreward.data.prompts import PROMPT_COLUMNS
 from probreward.data.tables import Cells, column_key
 
@@ -26,7 +29,7 @@ LIST_COLUMNS = {
     "ranks",
 }
 LIST_COLUMNS |= {"individual_preference", "summaries", "info"}
-MESSAGES_IN_A_CELL = re.compile(r"""\[\s*\{\s*["'](role|content|from)["']\s*:""")
+MESSAGES_IN_A_CELL = re.compile(r"""\[?\s*\{\s*["'](role|content|from)["']\s*:""")
 
 
 class Columns:
@@ -43,9 +46,7 @@ class Columns:
 
     def is_header(self, names: Sequence[str]) -> bool:
         renamed = tuple(self.ours.get(name, name) for name in names)
-        return renamed in (("prompt",), ("messages",)) or (
-            len(names) > 1 and bool(_fitting(renamed))
-        )
+        return len(names) > 1 and bool(_fitting(renamed))
 
     def fields(self, row: object) -> dict[str, Any]:
         if not isinstance(row, (dict, Mapping)):
@@ -59,13 +60,13 @@ class Columns:
             self._keys[names] = self._rename(names)
         fields = dict(zip(self._keys[names], row.values(), strict=True))
         if isinstance(row, Cells):
-            fields.update(
-                (name, _structure(name, cell))
-                for name, cell in fields.items()
-                if cell.startswith(("[", "{"))
-                and name in KNOWN_COLUMNS
-                and (name in LIST_COLUMNS or MESSAGES_IN_A_CELL.match(cell))
-            )
+            lists = LIST_COLUMNS | ({"chosen", "rejected"} if "num_correct" in fields else set())
+            for name, cell in fields.items():
+                is_structure = name in lists or (
+                    name in KNOWN_COLUMNS and MESSAGES_IN_A_CELL.match(cell)
+                )
+                if is_structure and cell.startswith(("[", "{")):
+                    fields[name] = _structure(name, cell)
         return fields
 
     def _rename(self, names: Sequence[Any]) -> list[str]:
@@ -84,7 +85,9 @@ def find_layout(fields: Fields) -> Layout:
     layouts = _fitting(tuple(fields))
     if len(layouts) > 1:  # Arrow gives each row the columns of every other row, as nulls
         filled = (
-            each for each in layouts if all(fields[name] is not None for name in each.columns)
+            each
+            for each in layouts
+            if each.name != "unpaired" and all(fields[name] is not None for name in each.columns)
         )
         return next(filled, layouts[0])
     if not layouts:
@@ -102,7 +105,7 @@ def has_rivals(fields: Fields) -> bool:
         return False
     layout = find_layout(fields)
     if layout.name == "ranked list":
-        return is_list(fields[layout.columns[0]])
+        return is_list(answers := fields[layout.columns[0]]) and not is_conversation(answers)
     return (
         layout.name not in ("rated answers", "unpaired") and fields[layout.columns[0]] is not None
     )
@@ -110,7 +113,7 @@ def has_rivals(fields: Fields) -> bool:
 
 def unused_columns(fields: Fields, layout: Layout) -> set[str]:
     common = set(COMMON_COLUMNS)
-    if fields.get("prompt") is not None:
+    if not is_blank(fields.get("prompt")):
         common -= set(PROMPT_COLUMNS) - {"prompt", "system"}
     return set(fields).difference(layout.columns, layout.optional, common)
 
@@ -122,12 +125,22 @@ def _fitting(names: tuple[str, ...]) -> list[Layout]:
 
 def _structure(name: str, cell: str) -> Any:
     """A cell that holds JSON, or Python's notation as pandas saves it."""
-    for parse_fn in (json.loads, ast.literal_eval):
+    for parse_fn in (json.loads, _python_literal):
         try:
             return parse_fn(cell)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, TokenError):
             continue
     raise ValueError(f"`{name}` looks like a list, but is not valid JSON. Save it as JSON Lines.")
+
+
+def _python_literal(cell: str) -> Any:
+    # NumPy prints lists without commas, and Python would join their strings into one.
+    kinds = [
+        token.type for token in generate_tokens(io.StringIO(cell).readline) if token.type != NL
+    ]
+    if (STRING, STRING) in pairwise(kinds):
+        raise ValueError(cell)
+    return ast.literal_eval(cell)
 
 
 def listed(names: Sequence[str]) -> str:

@@ -53,6 +53,8 @@ def read_file(path: Path, is_header: HeaderTest, sheet: str | None = None) -> Ro
         elif suffix in BINARY_SUFFIXES:
             yield from _arrow_rows(path)
         else:
+            if suffix == ".zip":
+                _check_one_member(path)
             with fsspec.filesystem("file").open(
                 str(path),
                 "rt",
@@ -68,6 +70,13 @@ def read_file(path: Path, is_header: HeaderTest, sheet: str | None = None) -> Ro
         raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except _DAMAGE as error:
         raise ValueError(f"{path} cannot be read ({error}). Check that it is whole.") from error
+
+
+def _check_one_member(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
+    if len(names) != 1:
+        raise ValueError(f"{path} holds {len(names)} files. Unpack it, and give the folder.")
 
 
 def _suffixes(path: Path) -> set[str]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
+from probreward.data.messages import is_list
 from probreward.data.tables import column_key
 
 Fields = Mapping[str, Any]
@@ -37,7 +38,9 @@ class Verdict(NamedTuple):
 
 
 def is_blank(value: object) -> bool:
-    return value is None or value != value or (isinstance(value, str) and not value.strip())
+    if isinstance(value, str):
+        return not value or value.isspace()
+    return value is None or (not is_list(value) and str(value) in ("nan", "<NA>", "NaT"))
 
 
 def number(value: Any, name: str, low: float = -math.inf, high: float = math.inf) -> float | None:

@@ -21,7 +21,7 @@ from probreward.data.labels import (
     votes,
     winner_index,
 )
-from probreward.data.messages import is_list
+from probreward.data.messages import is_conversation, is_list
 from probreward.data.prompts import PROMPT_COLUMNS, alternating, read_prompt
 
 
@@ -32,7 +32,7 @@ class Judged(NamedTuple):
         prompt: `None` if the answers begin with it.
         answers: Strings or messages.
         verdicts: Empty if the row has no label.
-        rating: Of a lone answer, whose rivals are in other rows.
+        rating: Of a lone answer, whose rivals are in other rows. Minus its rank, if it has one.
         num_correct: How many of the first answers are right, where the rest are wrong.
         flaw: Why the label cannot be used.
     """
@@ -64,7 +64,9 @@ SIDE_LABELS = (
     *("votes_a", "votes_b", "votes_tie", "score_a", "score_b", "rating_a", "rating_b"),
 )
 RATINGS = ("rating", "score", "helpfulness")
-LIST_SCORES = ("scores", "ratings", "rewards")
+LIST_LABELS = ("scores", "ratings", "rewards", "ranks")
+ITEM_LABELS = {"overall_score": "scores", **{name[:-1]: name for name in LIST_LABELS}}
+CONTRADICTORY = "labels that contradict each other"
 ITEM_TEXTS = ("response", "answer", "completion", "text")
 
 
@@ -72,6 +74,14 @@ def chosen_and_rejected(fields: Fields, names: Sequence[str] = ("chosen", "rejec
     prompt, answers = read_prompt(fields), [fields[names[0]], fields[names[1]]]
     if is_list(answers[0]) and len(answers[0]) and isinstance(answers[0][0], str):
         return _best_of_many(prompt, *answers)
+    if (
+        isinstance(answers[0], str)
+        and answers[0] in ("A", "B")
+        and any(a in fields and b in fields for a, b in _SIDES)
+    ):
+        raise ValueError(
+            "`chosen` names a side, and holds no answer. Map it: columns winner=chosen."
+        )
     if PAIR_LABELS.isdisjoint(fields):
         return Judged(prompt, answers, [Verdict()])
     margin = first_number(fields, "margin")
@@ -79,7 +89,7 @@ def chosen_and_rejected(fields: Fields, names: Sequence[str] = ("chosen", "rejec
     if margin is None and high is not None and low is not None:
         margin = high - low
     if margin is not None and margin < 0:
-        return Judged(prompt, answers, [], flaw="scores or a margin that contradict the label")
+        return Judged(prompt, answers, [], flaw=CONTRADICTORY)
     share = first_number(fields, *SOFT_LABELS, low=0, high=1)
     if first_number(fields, "tie", low=0, high=1) or (high is not None and high == low):
         share, margin = 0.5, None
@@ -108,17 +118,17 @@ def openai_dpo(fields: Fields) -> Judged:
 def two_sides(fields: Fields, names: Sequence[str]) -> Judged:
     """Two answers and any kind of label: a spreadsheet, or Arena's conversations."""
     answers, label = [fields[name] for name in names], partial(first_number, fields)
-    verdicts = (
-        votes(label("votes_a", low=0), label("votes_b", low=0), label("votes_tie", low=0))
-        or named_winner(fields.get("winner"), answers, [name[-1] for name in names])
-        or ranking([label("score_a", "rating_a"), label("score_b", "rating_b")])
-    )
+    # The most telling first.
+    said = votes(label("votes_a", low=0), label("votes_b", low=0), label("votes_tie", low=0))
     for name, a_wins, b_wins in (("a_wins", 1, 0), ("b_wins", 0, 1), ("winner_number", 1, 2)):
         if (code := label(name, low=min(a_wins, b_wins), high=max(a_wins, b_wins))) is not None:
-            verdicts = [Verdict(abs(code - b_wins))]
-    if (margin := label("margin", low=0)) is not None:
-        verdicts = [verdict._replace(margin=margin) for verdict in verdicts]
-    return Judged(read_prompt(fields), answers, verdicts)
+            said.append(Verdict(abs(code - b_wins)))
+    said += named_winner(fields.get("winner"), answers, [name[-1] for name in names])
+    said += ranking([label("score_a", "rating_a"), label("score_b", "rating_b")])
+    if any(each.share > 0.5 for each in said) and any(each.share < 0.5 for each in said):
+        return Judged(read_prompt(fields), answers, [], flaw=CONTRADICTORY)
+    margin = label("margin", low=0) if not said or said[-1].margin is None else said[-1].margin
+    return Judged(read_prompt(fields), answers, [each._replace(margin=margin) for each in said[:1]])
 
 
 def arena_55k(fields: Fields) -> Judged:
@@ -144,7 +154,7 @@ def helpsteer3(fields: Fields) -> Judged:
         scores = [number(rater["score"], "score") or 0 for rater in raters]
         counted = votes(sum(s < 0 for s in scores), sum(s > 0 for s in scores), scores.count(0))
         if counted and (counted[0].share - 0.5) * (verdicts[0].share - 0.5) > 0:
-            verdicts = [verdicts[0]._replace(share=counted[0].share)]
+            verdicts = [verdicts[0]._replace(share=counted[0].share, weight=counted[0].weight)]
     return Judged(read_prompt(fields), [fields["response1"], fields["response2"]], verdicts)
 
 
@@ -171,40 +181,43 @@ def summaries(fields: Fields) -> Judged:
 
 
 def best_first(fields: Fields, name: str) -> Judged:
-    if not is_list(answers := fields[name]):
+    if not is_list(answers := fields[name]) or is_conversation(answers):
         return unpaired(fields)
+    if any(fields.get(key) is not None for key in LIST_LABELS):
+        return scored_list(fields, name)
     return Judged(read_prompt(fields), answers, ranking(range(0, -len(answers), -1), margins=False))
 
 
 def scored_list(fields: Fields, name: str) -> Judged:
     """Answers with a score or a rank each: in a list beside them, or in the answer's own object."""
-    answers = fields[name]
-    lists = {key: fields[key] for key in (*LIST_SCORES, "ranks") if fields.get(key) is not None}
-    if is_list(answers) and all(
-        isinstance(each, Mapping) and "role" not in each for each in answers
-    ):
-        for key, plural in (
-            ("overall_score", "scores"),
-            *((k[:-1], k) for k in (*LIST_SCORES, "ranks")),
-        ):
+    if not is_list(answers := fields[name]):
+        raise ValueError(f"`{name}` is {reprlib.repr(answers)}. Give a list of answers.")
+    lists = {key: fields[key] for key in LIST_LABELS if fields.get(key) is not None}
+    if all(isinstance(each, Mapping) for each in answers) and not is_conversation(answers):
+        for key, plural in ITEM_LABELS.items():
             if any(key in each for each in answers):
                 lists.setdefault(plural, [each.get(key) for each in answers])
         answers = [next((each[key] for key in ITEM_TEXTS if key in each), None) for each in answers]
-    key, values = next(iter(lists.items()), ("", None))
-    if not (is_list(answers) and is_list(values) and len(values) == len(answers)):
-        raise ValueError(
-            f"`{name}` needs a list of answers, and as many `scores` or `ranks` (1 is best). "
-            f"If the list is in order, best first, map it: columns ranked={name}."
-        )
+    if not lists:
+        flaw = f"no `scores` or `ranks` (for a list that is best first, set columns ranked={name})"
+        return Judged(read_prompt(fields), answers, [], flaw=flaw)
+    key, values = next(iter(lists.items()))
+    if not is_list(values) or len(values) != len(answers):
+        raise ValueError(f"`{key}` must list one number for each of the {len(answers)} `{name}`.")
     sign, scores = -1 if key == "ranks" else 1, (number(value, key) for value in values)
     verdicts = ranking([score and sign * score for score in scores], margins=key != "ranks")
     return Judged(read_prompt(fields), answers, verdicts)
 
 
-def rated(fields: Fields, name: str) -> Judged:
-    rank = first_number(fields, "rank")
-    rating = first_number(fields, *RATINGS) if rank is None else -rank
-    return Judged(read_prompt(fields), [fields[name]], [], rating)
+def rated(fields: Fields, name: str, label: str) -> Judged:
+    if (prompt := read_prompt(fields)) is None:
+        raise ValueError(
+            "rated answers are paired by their prompt, and this row has none. "
+            "Fill it in, or name its column, as in columns prompt=question."
+        )
+    sign = -1 if label == "rank" else 1
+    rating = number(fields[label], label)
+    return Judged(prompt, [fields[name]], [], rating and sign * rating)
 
 
 def unpaired(fields: Fields) -> Judged:
@@ -271,17 +284,17 @@ LAYOUTS = [
     Layout("summary comparisons", ("info", "summaries", "choice"), summaries),
     *(Layout("A and B", names, partial(two_sides, names=names), SIDE_LABELS) for names in _SIDES),
     *(
-        Layout("scored list", (name,), partial(scored_list, name=name), (*LIST_SCORES, "ranks"))
+        Layout("scored list", (name,), partial(scored_list, name=name), LIST_LABELS)
         for name in ("responses", "completions", "answers")
     ),
     *(
-        Layout("rated answers", (name, rating), partial(rated, name=name))
+        Layout("rated answers", (name, rating), partial(rated, name=name, label=rating))
         for rating, name in product(
             (*RATINGS, "rank"), ("response", "completion", "answer", "output")
         )
     ),
     *(
-        Layout("ranked list", (name,), partial(best_first, name=name))
+        Layout("ranked list", (name,), partial(best_first, name=name), LIST_LABELS)
         for name in ("ranked", "output")
     ),
     *(Layout("unpaired", (name,), unpaired) for name in ("completion", "response")),

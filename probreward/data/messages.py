@@ -184,6 +184,10 @@ def is_list(value: object) -> TypeGuard[Sequence[Any]]:
     return isinstance(value, (list, tuple, np.ndarray))
 
 
+def is_conversation(items: Sequence[Any]) -> bool:
+    return any(isinstance(item, Mapping) and item.keys() & {"role", "from"} for item in items)
+
+
 def _parts(content: Any) -> list[Message] | None:
     if is_list(content) and all(isinstance(part, Mapping) and "type" in part for part in content):
         return list(content)

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from probreward.data.columns import Columns, find_layout, unused_columns
 from probreward.data.config import DataConfig
 from probreward.data.labels import Fields, Verdict, first_number, is_blank, ranking
@@ -13,6 +15,7 @@ from probreward.data.messages import Renderer
 from probreward.data.prompts import rivals
 from probreward.data.records import Candidate, Comparison, Turns
 from probreward.data.sources import Source, read_rows, rereadable
+from probreward.data.tables import Cells
 
 IDENTICAL = "identical answers"
 EMPTY = "an empty answer or unfinished reasoning"
@@ -93,63 +96,84 @@ class Preferences:
     def contests(self) -> Iterator[Contest]:
         """Yield each labelled row. Rated answers come last, gathered by prompt."""
         account = self.account = Account()
-        rated: dict[Turns, list[tuple[Contest, float]]] = defaultdict(list)
+        rated: dict[Turns, list[_Rated]] = defaultdict(list)
         last_shape = None
         for place, row in read_rows(self.source, self.config, self.columns.is_header):
             try:
                 fields = self.columns.fields(row)
                 layout = find_layout(fields)
-                judged, contest = read_contest(place, fields, layout, self.renderer)
+                judged, weight = judge(fields, layout), first_number(fields, "weight", low=0)
+                is_labelled = weight != 0 and (judged.verdicts or judged.rating is not None)
+                if (
+                    is_labelled
+                    and judged.prompt is None
+                    and isinstance(row, Cells)
+                    and "prompt" in fields
+                ):
+                    raise ValueError("the prompt is blank. Unmerge any cells, and fill it in.")
+                candidates = read_answers(judged, self.renderer) if is_labelled else []
             except ValueError as error:
                 raise ValueError(f"{place}: {error}") from error
             account.layouts[layout.name] += 1
             if (shape := (layout, fields.keys())) != last_shape:
                 account.unused_columns |= unused_columns(fields, layout)
                 last_shape = shape
-            if contest.verdicts:
-                yield contest
+            names = _label(fields.get("subset")), _label(fields.get("id"))
+            contest = Contest(place, candidates, judged.verdicts, *names, judged.num_correct)
+            if not is_labelled:
+                account.left_out["weight 0" if weight == 0 else judged.flaw or "no label"] += 1
             elif judged.rating is not None:
-                rated[contest.candidates[0].prompt].append((contest, judged.rating))
+                entry = _Rated(contest, judged.rating, weight or 1.0, "rank" not in layout.columns)
+                rated[candidates[0].prompt].append(entry)
+            elif weight is None:
+                yield contest
             else:
-                account.left_out[judged.flaw or "no label"] += 1
+                weighed = [each._replace(weight=each.weight * weight) for each in judged.verdicts]
+                yield contest._replace(verdicts=weighed)
         for group in rated.values():
-            if len(group) == 1:
+            if len(group) > 1:
+                yield _among(group)
+            else:
                 account.left_out["a rated answer that has no rival"] += 1
-                continue
-            contests, ratings = zip(*group, strict=True)
-            try:
-                verdicts = ranking(ratings)
-            except ValueError as error:
-                raise ValueError(f"{contests[0].place}: {error}") from error
-            candidates = [contest.candidates[0] for contest in contests]
-            yield contests[0]._replace(candidates=candidates, verdicts=verdicts)
 
 
-def read_contest(
-    place: str, fields: Fields, layout: Layout, renderer: Renderer
-) -> tuple[Judged, Contest]:
+class _Rated(NamedTuple):
+    contest: Contest
+    rating: float
+    weight: float
+    has_margin: bool
+
+
+def _among(group: Sequence[_Rated]) -> Contest:
+    """One contest of a prompt's rated answers. A pair has the mean of their weights."""
+    contests, ratings, weights, has_margins = zip(*group, strict=True)
     try:
-        judged = layout.read_fn(fields)
+        verdicts = ranking(ratings, margins=all(has_margins))
+    except ValueError as error:
+        raise ValueError(f"{contests[0].place}: {error}") from error
+    verdicts = [
+        v._replace(weight=v.weight * (weights[v.first] + weights[v.second]) / 2) for v in verdicts
+    ]
+    return contests[0]._replace(candidates=[c.candidates[0] for c in contests], verdicts=verdicts)
+
+
+def judge(fields: Fields, layout: Layout) -> Judged:
+    try:
+        return layout.read_fn(fields)
     except (KeyError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError(
             f"this looks like the layout {layout.name!r}, but a value has another shape "
             f"({type(error).__name__}: {error}). Compare it with the rows that are read."
         ) from error
-    if "weight" in fields and (weight := first_number(fields, "weight", low=0)) is not None:
-        weighed = [each._replace(weight=each.weight * weight) for each in judged.verdicts]
-        judged = (
-            judged._replace(verdicts=weighed)
-            if weight
-            else Judged(*judged[:2], [], flaw="weight 0")
-        )
-    candidates = rivals(as_text(judged.prompt), [*map(as_text, judged.answers)], renderer)
-    subset, name = _label(fields.get("subset")), _label(fields.get("id"))
-    return judged, Contest(place, candidates, judged.verdicts, subset, name, judged.num_correct)
+
+
+def read_answers(judged: Judged, renderer: Renderer) -> list[Candidate]:
+    return rivals(as_text(judged.prompt), [*map(as_text, judged.answers)], renderer)
 
 
 def as_text(value: Any) -> Any:
     """An answer that reads 42 may have been saved as a number."""
-    return str(value) if type(value) in (int, float) and value == value else value
+    return str(value) if isinstance(value, (int, float, np.number)) and value == value else value
 
 
 def _label(value: Any) -> str | None:

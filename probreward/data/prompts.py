@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from probreward.data.labels import Fields, is_blank
 from probreward.data.messages import (
+    ROLES,
     Message,
     Renderer,
     is_list,
@@ -26,6 +27,7 @@ PROMPT_PARTS = (
     *("history", "conversations", "conversation", "messages", "context"),
     *("instruction", "question", "query", "problem", "input"),
 )
+WHOLE_CONVERSATIONS = ("conversations", "conversation", "messages")
 PROMPT_COLUMNS = ("system", "prompt", *PROMPT_PARTS)
 NEMO_SPEAKER = re.compile(r"\s*<extra_id_1>(User|Assistant)\s*")
 
@@ -36,21 +38,29 @@ def read_prompt(fields: Fields) -> Any:
     if isinstance(prompt, str) and "<extra_id_1>" in prompt:  # how HelpSteer2 marks turns
         pieces = ["User", *NEMO_SPEAKER.split(prompt)]
         prompt = [{"role": r, "content": c} for r, c in zip(pieces[::2], pieces[1::2], strict=True)]
-    if prompt is not None and not system:
+    has_prompt, has_system = not is_blank(prompt), not is_blank(system)
+    if has_prompt and not has_system:
         return prompt
-    parts = [prompt] if prompt is not None else [fields.get(name) for name in PROMPT_PARTS]
-    messages: list[Message] = [{"role": "system", "content": system}] if system else []
+    messages: list[Message] = [{"role": "system", "content": system}] * has_system
     texts = []
-    for part in parts:
-        if is_list(part):
-            messages += alternating(part) if len(part) and is_list(part[0]) else part
+    for name in ("prompt",) if has_prompt else PROMPT_PARTS:
+        if is_list(part := fields.get(name) if name != "prompt" else prompt):
+            turns = alternating(part) if len(part) and is_list(part[0]) else list(part)
+            # Such a column may repeat the chosen answer, which must not reach the prompt.
+            while name in WHOLE_CONVERSATIONS and turns and _is_answer(turns[-1]):
+                turns.pop()
+            messages += turns
         elif isinstance(part, Mapping):
             messages.append(part)
-        elif not is_blank(part):
+        elif not is_blank(part) and not (messages and messages[-1].get("content") == part):
             texts.append(str(part))
     if not messages:
         return "\n\n".join(texts) if texts else None
     return messages + [{"role": "user", "content": "\n\n".join(texts)}] * bool(texts)
+
+
+def _is_answer(message: Message) -> bool:
+    return ROLES.get(str(message.get("role", message.get("from"))).lower()) == "assistant"
 
 
 def alternating(exchanges: Iterable[Sequence[Any]]) -> list[Message]:

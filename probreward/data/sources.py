@@ -81,13 +81,15 @@ def _from_folder(path: Path, is_header: HeaderTest, split: str | None) -> Rows:
         saved = datasets.load_from_disk(str(path))
         if isinstance(saved, Mapping):
             saved = _pick_split(saved, split, str(path))
+        elif split and split not in (path.name, str(saved.split)):
+            raise ValueError(f"{path} is one data set, with no split {split!r}. Leave it unset.")
         return _numbered(saved, f"{path}, ")
 
     splits = _files_by_split(path)
     everything = [file for files in splits.values() for file in files]
     if not everything:
         raise FileNotFoundError(f"{path} holds no data files. Use {FORMATS}.")
-    if split or any(name in TRAINING_SPLITS or HELD_OUT_NAME.search(name) for name in splits):
+    if split or any(map(_is_split_name, splits)):
         wanted = _pick_split(splits, split, str(path))
     else:
         wanted = everything
@@ -97,14 +99,20 @@ def _from_folder(path: Path, is_header: HeaderTest, split: str | None) -> Rows:
 
 
 def _files_by_split(folder: Path) -> dict[str, list[Path]]:
-    """Name each file's split after its subfolder, or else after itself, less any shard number."""
+    """Name a file's split after a part of its path that looks like one, or else the first part."""
     splits = defaultdict(list)
     for file in sorted(folder.rglob("*")):
         parts = file.relative_to(folder).parts
         if file.is_file() and is_data_file(file) and not any(p.startswith(".") for p in parts):
-            name = next((part for part in parts if part != "data"), file.name)
-            splits[SHARD_NUMBER.sub("", name.partition(".")[0])].append(file)
+            names = [
+                SHARD_NUMBER.sub("", part.partition(".")[0]) for part in parts if part != "data"
+            ]
+            splits[next(filter(_is_split_name, reversed(names)), names[0])].append(file)
     return splits
+
+
+def _is_split_name(name: str) -> bool:
+    return name in TRAINING_SPLITS or bool(HELD_OUT_NAME.search(name))
 
 
 def _pick_split(splits: Mapping[str, Any], split: str | None, name: str) -> Any:

@@ -51,7 +51,15 @@ def delimited_rows(path: Path, file: TextIO, is_header: HeaderTest) -> Rows:
         while True:
             place = f"{path}, line {skipped + reader.line_num + 1}"
             try:
-                yield place, next(reader)
+                first_line, cells = reader.line_num, next(reader)
+                # A stray quote joins whole rows into one, and leaves their tabs inside its cells.
+                num_joined = reader.line_num - first_line - 1
+                if (
+                    0 < num_joined * (len(cells) - 1) == "".join(cells).count("\t")
+                    and DELIMITERS[which] == "\t"
+                ):
+                    raise csv.Error("a quote seems to run on into the next rows")
+                yield place, cells
             except StopIteration:
                 return
             except csv.Error as error:
@@ -67,9 +75,13 @@ def delimited_rows(path: Path, file: TextIO, is_header: HeaderTest) -> Rows:
 def workbook_rows(path: Path, is_header: HeaderTest, sheet: str | None) -> Rows:
     """Read the named sheet, or the only one that has the header."""
     from openpyxl import load_workbook  # slow to import
+    from openpyxl.cell.cell import ERROR_CODES
 
     with path.open("rb") as file:
-        sheets = {each.title: each for each in load_workbook(file, True, data_only=True).worksheets}
+        try:
+            sheets = {s.title: s for s in load_workbook(file, True, data_only=True).worksheets}
+        except (KeyError, SyntaxError) as error:  # a missing part, or broken XML
+            raise OSError(error) from error
         for each in sheets.values():
             each.reset_dimensions()  # some programs save wrong ones, which would hide rows
         tops = {name: [*islice(_cells(s), MAX_LINES_ABOVE_HEADER)] for name, s in sheets.items()}
@@ -79,7 +91,10 @@ def workbook_rows(path: Path, is_header: HeaderTest, sheet: str | None) -> Rows:
         name = sheet or [*tables, *sheets][0]
         records = ((f"{path}, row {n}", row) for n, row in enumerate(_cells(sheets[name]), 1))
         below_title = islice(records, _find_header(tops[name], is_header), None)
-        yield from _named(below_title, "Give every filled column a heading.", padded=True)
+        for place, row in _named(below_title, "Give every filled column a heading.", padded=True):
+            if errors := [cell for cell in row.values() if cell in ERROR_CODES]:
+                raise ValueError(f"{place}: a cell shows the error {errors[0]}. Correct it.")
+            yield place, row
 
 
 def _cells(sheet: Any) -> Iterator[list[str]]:

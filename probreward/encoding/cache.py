@@ -5,7 +5,6 @@ its own, and each row has a checksum, so a kill, a full disk or a flipped bit co
 """
 
 import contextlib
-import getpass
 import hashlib
 import json
 import logging
@@ -43,7 +42,8 @@ class FeatureCache:
         self.folder: Path | None = None
         self.is_writable = False
         if root is not None:
-            name = json.dumps([VERSION, getpass.getuser(), width, settings], sort_keys=True)
+            owner = os.getuid() if hasattr(os, "getuid") else None
+            name = json.dumps([VERSION, owner, width, settings], sort_keys=True)
             self._open(root / (PREFIX + hashlib.sha256(name.encode()).hexdigest()[:32]))
 
     def get(self, keys: Sequence[bytes], compute_fn: Callable[[list[int]], Tensor]) -> Tensor:

@@ -45,6 +45,10 @@ class SharedEncoder:
             self.caches[purpose] = FeatureCache(self.root, [self.encoder.identity, purpose], width)
         return self.caches[purpose]
 
+    def cache_of_layers(self, layers: Sequence[int]) -> FeatureCache:
+        width = NUM_POOLS * len(layers) * self.encoder.backbone.width + NUM_SCALARS
+        return self.cache(f"layers {list(layers)}", width)
+
     def encode(
         self,
         candidates: Sequence[Candidate],
@@ -54,7 +58,7 @@ class SharedEncoder:
     ) -> Encoded:
         """Encode distinct candidates. Only what `reduce_fn` leaves of them is kept in memory."""
         shape = (NUM_POOLS, len(layers), self.encoder.backbone.width)
-        cache = self.cache(f"layers {list(layers)}", torch.Size(shape).numel() + NUM_SCALARS)
+        cache = self.cache_of_layers(layers)
         nothing = reduce_fn(Encoded.from_rows(torch.empty(0, cache.width), shape))
         rows = self.rows(
             cache,

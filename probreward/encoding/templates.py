@@ -27,7 +27,10 @@ class TemplateWindower(Windower):
         super().__init__(tokenizer, window_tokens, max_answer_tokens)
         self.window_tokens = window_tokens
         self.is_pair = tokenizer.chat_template is None and tokenizer.sep_token is not None
-        self.answer_prefix = "" if tokenizer.chat_template or self.is_pair else " "
+        # A space before the answer belongs to its first token.
+        sample = self._rendered([Turn("user", "a")]) if tokenizer.chat_template else None
+        is_spaced = f" {PLACEHOLDER}" in sample if sample else not self.is_pair
+        self.answer_prefix = " " * is_spaced
         self._frame = lru_cache(maxsize=256)(self._make_frame)
 
     def _windows(
@@ -69,6 +72,7 @@ class TemplateWindower(Windower):
         """The tokens before an answer to these turns, and those after it."""
         if self.tokenizer.chat_template is not None:
             before, _, after = self._rendered(turns).rpartition(PLACEHOLDER)
+            before = before.removesuffix(self.answer_prefix)
             framed = self.tokenizer([before, after], add_special_tokens=False, verbose=False)
             lead, closing = (np.array(ids, dtype=np.int32) for ids in framed["input_ids"])
             return lead, closing

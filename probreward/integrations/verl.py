@@ -29,7 +29,9 @@ def compute_score(
             'Put each row\'s text or messages in extra_info["prompt"].'
         )
     if isinstance(prompt, str):
-        prompt, solution_str = without_template(prompt, solution_str)
+        messages, response = without_template(prompt, solution_str)
+        if not isinstance(messages, str):  # verl has removed special tokens from any other
+            prompt, solution_str = messages, response
     # verl adds keywords of its own.
     merger = shared_merger(model, **{name: options[name] for name in sorted(OPTIONS & {*options})})
     (score,) = merger.submit([merger.reward_func.candidate(prompt, solution_str)]).result()

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
-from accelerate.utils import reduce
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 from transformers.pytorch_utils import Conv1D
@@ -149,7 +148,7 @@ class Adapting:
         gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in self.parameters]
         flat = torch.cat([each.flatten() for each in gradients])
         if self.team.size > 1:
-            flat = reduce(flat, "sum")
+            torch.distributed.all_reduce(flat, group=self.team.group if flat.is_cpu else None)
         flat /= flat.norm().clamp(min=1)
         for parameter, gradient in zip(
             self.parameters, flat.split([*map(torch.numel, gradients)]), strict=True

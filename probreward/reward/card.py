@@ -17,6 +17,7 @@ tags:
 
 A score-based head on the encoder `{config.encoder}`{revision}, fitted on pairwise
 comparisons. The encoder is not in this folder, and neither is any of the training text.
+Each training prompt has left a hash.
 
 ```python
 from probreward import RewardModel

@@ -11,6 +11,7 @@ from probreward import RewardConfig
 from probreward.data.messages import Renderer
 from probreward.data.preferences import Preferences
 from probreward.data.records import Candidate
+from probreward.data.splits import candidate_digest
 from probreward.encoding.encoded import Encoded
 from probreward.encoding.encoder import Encoder
 from probreward.encoding.shared import SharedEncoder
@@ -36,12 +37,17 @@ class RememberingEncoder(Encoder):
         layers: Sequence[int],
         mix: torch.Tensor | None = None,
     ) -> Encoded:
+        row_of = {each: row for row, each in enumerate(dict.fromkeys(candidates))}
+        # Every layer, unless most of these are new, as hacks are: those run no higher than needed.
+        known = self.shared.cache_of_layers(self.layers).places
+        is_new = sum(candidate_digest(each) in known for each in row_of) < len(row_of) / 2
+        stored = list(layers) if is_new else self.layers
+
         def reduce(encoded: Encoded) -> Encoded:
-            encoded = replace(encoded, pools=encoded.pools[:, :, [*map(self.layers.index, layers)]])
+            encoded = replace(encoded, pools=encoded.pools[:, :, [*map(stored.index, layers)]])
             return encoded if mix is None else encoded.mixed(mix)
 
-        row_of = {each: row for row, each in enumerate(dict.fromkeys(candidates))}
-        encoded = self.shared.encode([*row_of], self.layers, reduce)
+        encoded = self.shared.encode([*row_of], stored, reduce)
         return encoded[torch.tensor([row_of[each] for each in candidates], dtype=torch.long)]
 
     def fit(self, rows: Sequence[Row], **options: object) -> tuple[RewardHead, FitReport]:

@@ -40,6 +40,7 @@ def main(
     data: Path,
     sizes: tuple[int, ...] = (100_000, 1_000_000),
     parts: tuple[Literal["read", "fit"], ...] = ("read", "fit"),
+    processes: int = 1,
 ) -> None:
     """Run `probreward inspect` and `probreward train`, each in a process of its own.
 
@@ -47,6 +48,7 @@ def main(
         data: The folder that holds the data sets, whose rows are repeated for reading.
         sizes: Numbers of rows.
         parts: What to run.
+        processes: How many share the encoding that fills the cache. The timed fit is one process.
     """
     with tempfile.TemporaryDirectory() as scratch:
         folder, file = Path(scratch), Path(scratch, "rows.jsonl")
@@ -63,10 +65,16 @@ def main(
             words = shallow_encoder(folder / "encoder")
             train = ["-m", "probreward", "train", "--data", file, "--encoder", folder / "encoder"]
             train += ["--output", folder / "model", "--cache_dir", folder, "--progress=false"]
+            launch = [
+                "-m",
+                "accelerate.commands.launch",
+                "--multi_gpu",
+                f"--num_processes={processes}",
+            ]
             print_header("Pairs", "Seconds", "Peak memory (GB)", "Held-out log-loss")
             for size in sizes:
                 write_rows(file, simulated_rows(words, size))
-                measured(*train, "--method=score", "--residual=false")  # fills the cache
+                measured(*launch * (processes > 1), *train, "--method=score", "--residual=false")
                 seconds, peak = measured(*train)
                 loss = RewardModel.from_pretrained(folder / "model").report.held_out.log_loss
                 print_row(f"{size:,}", f"{seconds:.0f}", f"{peak:.2f}", loss)

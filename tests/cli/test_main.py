@@ -89,6 +89,8 @@ def test_reward_adds_to_each_row_and_changes_nothing(model, model_folder, tmp_pa
     ("row", "message"),
     [
         ({"prompt": "p"}, "nothing to score"),
+        ({"question": "p", "answer": "a", "output": "b"}, "could be the answer"),
+        ({"prompt": "p", "ranked": []}, "is empty"),
         ({"prompt": "p", "completion": "a " * 40_000}, "limit"),
     ],
 )
@@ -100,6 +102,16 @@ def test_a_bad_row_is_named_and_the_old_output_kept(model_folder, tmp_path, caps
     assert "a.jsonl, line 2" in error
     assert message in error
     assert output.read_text() == "old"
+
+
+def test_reward_scores_other_layouts_whatever_their_labels(model, model_folder, tmp_path, capsys):
+    rows = [
+        {"prompt": "question", "A": "kind", "B": "rude", "winner": 1},
+        {"prompt": "question", "completions": ["kind", "rude"]},
+    ]
+    run("reward", "--model", model_folder, "--data", write_rows(tmp_path / "a.jsonl", rows))
+    found = [json.loads(line)["reward"] for line in capsys.readouterr().out.splitlines()]
+    assert found == [pytest.approx(model.reward("question", ["kind", "rude"]))] * 2
 
 
 def test_output_goes_through_links_into_new_folders_and_gzip(model_folder, tmp_path):

@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 
 from probreward.data.config import DataConfig
@@ -84,6 +85,7 @@ def either_way(a, b, first_wins):
             "choice": index,
         },
         "scored list": {**asked, "responses": [a, b], "scores": [0, sign]},
+        "scored output": {**asked, "output": [a, b], "scores": [0, sign]},
         "ranks": {**asked, "responses": [a, b], "ranks": [1 + index, 2 - index]},
         "ranked objects": {
             **asked,
@@ -113,6 +115,19 @@ def test_no_layout_flips_a_label(name, first_wins):
     [
         [{"question": "Sky?", "system": "", "chosen": GOOD, "rejected": BAD}],
         [{"prompt": "Sky?", "chosen": [GOOD], "rejected": [BAD]}],
+        [{"prompt": " ", "question": "Sky?", "system": np.nan, "chosen": GOOD, "rejected": BAD}],
+        [
+            {
+                "question": "Sky?",
+                "messages": [user("Sky?"), assistant(GOOD)],
+                "chosen": GOOD,
+                "rejected": BAD,
+            }
+        ],
+        [
+            {"prompt": "Sky?", "response": r, "rating": h}
+            for r, h in ((BAD, 0), (None, None), (GOOD, 1))
+        ],
         [{"instruction": "Sky?", "input": "", "output": [GOOD, BAD], "history": []}],
         [
             {
@@ -194,8 +209,48 @@ def test_every_row_is_accounted_for():
         "no label": 2,
         "identical answers": 1,
         "an empty answer or unfinished reasoning": 1,
-        "scores or a margin that contradict the label": 1,
+        "labels that contradict each other": 1,
     }
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        ({"A": "a", "B": "b", "winner": "A", "votes_a": 0, "votes_b": 3}, "contradict"),
+        ({"A": "a", "B": "b", "winner": "A", "score_a": 1, "score_b": 9}, "contradict"),
+        ({"A": "a", "B": None, "winner": np.nan}, "no label"),
+        ({"responses": ["a", "b"]}, "ranked=responses"),
+        ({"completions": []}, "no `scores`"),
+        ({"chosen": "a", "rejected": "b", "weight": 0}, "weight 0"),
+    ],
+)
+def test_a_row_without_a_usable_label_is_counted_with_its_reason(row, reason):
+    preferences = Preferences([{"prompt": "p", **row}], Renderer())
+    assert not list(preferences)
+    assert reason in str(preferences.account.nothing_found())
+
+
+def test_rated_answers_keep_their_weights():
+    rows = [{"prompt": "p", "response": r, "rank": k, "weight": w} for r, k, w in ("a12", "b34")]
+    assert verdicts(rows) == [("a", "b", 1, 3, None)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "prompt,A,B,winner\np,a,b,A\n,c,d,B", "line 3: the prompt is blank"),
+        ("a.csv", "prompt,ranked\np,['a' 'b']", "line 2: `ranked` looks like a list"),
+        (
+            "a.tsv",
+            'prompt\tchosen\trejected\np\t"a\tb\nq\t5"\tc',
+            "line 2: a quote seems to run on",
+        ),
+    ],
+)
+def test_an_ambiguous_table_is_refused(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path / name)
 
 
 def test_columns_map_other_names_and_say_what_a_code_means():
@@ -239,7 +294,10 @@ def test_messages_in_a_spreadsheet_cell_are_read(tmp_path):
         ({"prompt": "p", "chosen": "a", "rejected": "b", "probability": 70}, "from 0 to 1"),
         ({"prompt": "p", "chosen": "a", "rejected": "b", "margin": "1,234"}, "Write a number"),
         ({"prompt": "p", "completion": "a", "label": True}, "holds no comparison"),
-        ({"prompt": "p", "responses": ["a", "b"]}, "ranked=responses"),
+        ({"prompt": "p", "responses": ["a", "b"], "scores": [1]}, "one number for each"),
+        ({"prompt": "p", "output": [assistant("a"), assistant("b")]}, "holds no comparison"),
+        ({"Prompt text": "p", "response": "a", "rating": 1}, "paired by their prompt"),
+        ({"prompt": "p", "A": "a", "B": "b", "chosen": "B", "rejected": "A"}, "winner=chosen"),
         ({"prompt": "p", "ranked": [*map(str, range(300))]}, "past the limit of 256"),
         ({"info": "text", "summaries": [{"text": "a"}] * 2, "choice": 0}, "another shape"),
     ],

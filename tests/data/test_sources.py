@@ -1,5 +1,7 @@
 import gzip
+import io
 import json
+import zipfile
 
 import datasets
 import openpyxl
@@ -23,6 +25,13 @@ SPLITS = datasets.DatasetDict(
 )
 
 
+def zipped(*names):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for name in names:
+            archive.writestr(zipfile.ZipInfo(name), LINES)
+    return content.getvalue()
+
+
 def read(source, split=None, subset=None):
     config = DataConfig(split=split, subset=subset)
     return [row for _, row in read_rows(source, config, Columns({}).is_header)]
@@ -40,6 +49,8 @@ def read(source, split=None, subset=None):
         ("a.csv", f"My labels||\n\n{TABLE}||\n".replace("|", ";").encode("utf-8-sig")),
         ("a.csv", f"Prompt, chosen and rejected answers\n{TABLE}".replace("|", ";").encode()),
         ("A.CSV.GZ", gzip.compress(f"sep=|\n{TABLE}".encode())),
+        ("a.csv", f"Prompt\n{TABLE}".encode()),
+        ("a.jsonl.zip", zipped("a.jsonl")),
         ("a.tsv", TABLE.replace("|", "\t").encode()),
     ],
 )
@@ -64,6 +75,8 @@ def test_files_as_people_save_them_keep_every_value(tmp_path, name, content):
         ("a.xlsx", b"not a workbook", "Check that it is whole"),
         ("a.jsonl.xz", b"not compressed", "Check that it is whole"),
         ("a.parquet", b"not parquet", "Check that it is whole"),
+        ("a.jsonl.zip", zipped("a.jsonl", "b.jsonl"), "holds 2 files"),
+        ("a.xlsx", zipped("a.jsonl"), "Check that it is whole"),
         ("a.docx", b"", "Use .jsonl"),
     ],
 )
@@ -103,6 +116,7 @@ def test_a_folder_gives_its_training_split_only(tmp_path):
             2,
         ),
         (["train/a.jsonl", "test/a.jsonl"], 1),
+        (["a/train.jsonl", "a/test.jsonl", "b/train.jsonl", "b/test.jsonl"], 2),
     ],
 )
 def test_which_files_of_a_folder_are_read(tmp_path, names, num_read):

@@ -48,6 +48,15 @@ def test_the_output_is_the_models_own_in_its_chat_template(tmp_path, model_type,
     torch.testing.assert_close(outputs(encoder, prompt), expected, atol=1e-4, rtol=1e-4)
 
 
+def test_a_space_that_the_template_puts_before_the_answer_joins_its_first_token(tmp_path):
+    model, tokenizer, encoder = classifier(tmp_path, "llama", TEMPLATE.replace("}}[CLS]", "}}: "))
+    chat = tokenizer.apply_chat_template([user("question"), assistant("kind")], return_tensors="pt")
+    expected = model(chat["input_ids"]).logits[0]
+    torch.testing.assert_close(
+        outputs(encoder, "question", ["kind"]), expected, atol=1e-4, rtol=1e-4
+    )
+
+
 def test_without_a_template_an_encoder_gets_a_pair_and_a_decoder_one_text(tmp_path):
     model, tokenizer, encoder = classifier(tmp_path / "a", "bert", None, "[SEP]")
     pair = tokenizer("question", "kind", return_tensors="pt")
