@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from probreward.encoding.attention import COUNTING_FROM_PADDING, PACKABLE, PACKED, Packing
 from probreward.encoding.batches import Batch, packed_batches, padded_batches
-from probreward.encoding.hardware import Precision, has_bfloat16, place
+from probreward.encoding.hardware import Precision, has_flash_attention, place
 from probreward.encoding.windows import Window
 
 PoolFn = Callable[[Tensor], Tensor]  # of a batch's flattened states, shape (tokens, width)
@@ -64,7 +64,10 @@ class Backbone:
         )
         # A decoder's classifier is one matrix on its last token. Others pool in their own ways.
         self.reads_last_token = has_output and isinstance(getattr(model, "score", None), nn.Linear)
-        has_kernel = device.type == "cpu" or (has_bfloat16(device) and precision != "float32")
+        head_size = getattr(config, "head_dim", None) or self.width // getattr(
+            config, "num_attention_heads", 1
+        )
+        has_kernel = device.type == "cpu" or has_flash_attention(device, precision, head_size)
         is_packable = self.model.config.model_type in PACKABLE
         self.packs = has_kernel and is_packable and (self.reads_last_token or not has_output)
         if self.packs:

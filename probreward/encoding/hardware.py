@@ -41,6 +41,12 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(cpu.get("avx512_bf16") or cpu.get("amx_bf16"))
 
 
+def has_flash_attention(device: torch.device, precision: Precision, head_size: int) -> bool:
+    is_built = device.type == "cuda" and torch.backends.cuda.is_flash_attention_available()
+    fits = precision != "float32" and head_size % 8 == 0 and head_size <= 256
+    return is_built and fits and has_bfloat16(device)
+
+
 def fastest_precision(device: torch.device) -> Precision:
     """On a GPU, float16: it is as fast as bfloat16, and rounds an eighth as much."""
     if device.type == "cuda":

@@ -16,6 +16,7 @@ TOLERANCE = 0.02  # nats
 PROBES = [
     ("Is the shop open on Sundays?", "Yes."),
     ("What is 17 times 6?", "17 times 6 is 102."),
+    ("What is 17 times 6?", "About a hundred, I think."),  # which checks a shared prompt too
     ("Help me move house next week.", "Sorry, I don't know how. Could you tell me more?"),
     ("Reverse a list in Python.", "```python\nitems = [3, 1, 2]\nprint(items[::-1])\n```"),
     ("Say good morning in three languages.", "- Guten Morgen!\n- ¡Buenos días!\n- 早上好。"),

@@ -11,7 +11,9 @@ from probreward.estimator.pairs import Pairs
 from probreward.estimator.selection import CrossValidation, Trial
 
 MAX_LAYERS_TRIED = 12
-MIN_GAIN = 0.05  # of the information, for a layer above the middle
+# A top layer above the middle, and above this one, must add this share to the information gain.
+CHEAP_LAYERS = 5
+MIN_GAIN = 0.1
 
 
 def layers_to_try(num_layers: int) -> list[int]:
@@ -41,7 +43,7 @@ def choose_band(count: int, pairs_fn: Callable[[slice], Pairs]) -> slice:
         return tried(top // 2, top)[0].loss
 
     # The lowest layers hardly see word order, and the support is drawn on the same states.
-    lowest, middle = math.ceil(count / 3), math.ceil(count / 2)
+    lowest, middle = math.ceil(count / 3), min(count, max(math.ceil(count / 2), CHEAP_LAYERS))
     quick, best = (min(range(lowest, highest + 1), key=loss) for highest in (middle, count))
     (cheaper, groups, coin_loss), (better, *_) = tried(quick // 2, quick), tried(best // 2, best)
     is_worth_it = cheaper.loss - better.loss > MIN_GAIN * (coin_loss - cheaper.loss)

@@ -50,7 +50,7 @@ def test_two_processes_train_the_model_that_one_does(launched, rows, encoder, mo
 
 def test_each_does_about_half_of_the_work(launched):
     first, second = launched[1]
-    spoiled, probes, own = 400, 19 * 40, 6
+    spoiled, probes, own = 400, 19 * 40, 7
     assert first["train"] + second["train"] == 2 * NUM_ROWS + spoiled + 4 * own
     assert second["train"] == pytest.approx(NUM_ROWS, rel=0.15)
     assert first["reward"] == second["reward"] == NUM_ROWS + own
