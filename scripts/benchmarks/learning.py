@@ -30,7 +30,9 @@ from probreward.evaluation.contenders import Contender
 from probreward.metrics import hits, log_losses
 
 Part = Literal["curves", "fine-tune", "lora", "start"]
-SIZES = (100, 200, 400, 800, 1600)
+EXISTING_PAIRS = 500
+ADAPTER_PAIRS = 2000  # at most, so that a CPU can do it
+SIZES = (100, 300, 1000)
 # Rates and epochs that RewardTrainer may choose among, on an inner split.
 GRID = ((1e-4, 1), (3e-5, 1), (3e-5, 2), (1e-5, 3))
 TEMPLATE = "[CLS]{% for m in messages %}{{ m.role }}: {{ m.content }}[SEP]{% endfor %}"
@@ -92,19 +94,24 @@ def lora(sets: dict[str, list[Row]], encoder: str, folds: Sequence[int]) -> None
         margins = defaultdict(list)
         for fold in folds:
             training, test = split_fold(rows, fold)
+            options = {
+                "lora_epochs": min(1, ADAPTER_PAIRS / (0.8 * len(training))),
+                "progress": False,
+            }
             for rank in (0, 16):
-                model = RewardModel.fit(training, encoder=encoder, lora_rank=rank, progress=False)
+                model = RewardModel.fit(training, encoder=encoder, lora_rank=rank, **options)
                 margins[rank].extend(gaps(model.reward(*both_sides(test))))
         print_row(name, *map(figures, margins.values()))
 
 
 def start(sets: dict[str, list[Row]], encoder: str, folds: Sequence[int]) -> None:
-    """The existing model learns from two folds of hh_helpful. New labels come from two others."""
-    sizes, margins = (100, 300, 1000), defaultdict(lambda: defaultdict(list))
+    """The existing model learns from two folds of the first set. New labels come from others."""
+    margins = defaultdict(lambda: defaultdict(list))
     for fold in folds:
         taken = {(fold + 1) % 5, (fold + 2) % 5}
-        existing = FineTune(encoder, TEMPLATE, learning_rate=3e-5, num_train_epochs=2)
-        existing.fit([row for row in sets["hh_helpful"] if row["fold"] in taken])
+        existing = FineTune(encoder, TEMPLATE, learning_rate=5e-5)
+        first = [row for row in next(iter(sets.values())) if row["fold"] in taken]
+        existing.fit(some(first, EXISTING_PAIRS, fold))
         with tempfile.TemporaryDirectory() as folder:
             for each in (existing.model, existing.tokenizer):
                 each.save_pretrained(folder)
@@ -112,11 +119,11 @@ def start(sets: dict[str, list[Row]], encoder: str, folds: Sequence[int]) -> Non
             for name, rows in sets.items():
                 training, test = split_fold([row for row in rows if row["fold"] not in taken], fold)
                 margins[name][0].extend(gaps(theirs.score(candidates_of(test)).rewards))
-                for size in sizes:
+                for size in SIZES:
                     margins[name][size].extend(
                         margins_of(ours.fit(some(training, size, fold))[0], ours, test)
                     )
-    print_header("Labels from", "The existing model", *(f"With {size} labels" for size in sizes))
+    print_header("Labels from", "The existing model", *(f"With {size} labels" for size in SIZES))
     for name, by_size in margins.items():
         print_row(name, *map(figures, by_size.values()))
 
@@ -128,7 +135,7 @@ def main(
     parts: tuple[Part, ...] = ("curves", "fine-tune", "lora", "start"),
     folds: tuple[int, ...] = (0, 1, 2, 3, 4),
 ) -> None:
-    """All but the curves want a GPU.
+    """The fine-tune wants a GPU, and so do the others on all folds.
 
     Args:
         data: The folder that holds the data sets.
