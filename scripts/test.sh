@@ -8,4 +8,4 @@ cd "$root"
 "$bin/ruff" format --check .
 "$bin/mypy"
 # The tests work on small tensors, which gain from processes and not from threads.
-OMP_NUM_THREADS=1 "$bin/pytest" --numprocesses auto --maxprocesses 4 --dist loadfile "$@"
+OMP_NUM_THREADS=1 "$bin/pytest" --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder "$@"

@@ -94,7 +94,7 @@ class FeatureMap:
             self.length_scale * log_length,
             (summary.output[:, None] - self.output[0]) * self.output[1],
         ]
-        return torch.cat(groups, dim=1)
+        return torch.cat(groups, dim=1) * (summary.num_tokens > 0)[:, None]  # or nothing was read
 
     def of_layers(self, summary: Encoded) -> Tensor:
         """The features of a summary whose layers are not mixed yet."""

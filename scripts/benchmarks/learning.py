@@ -30,8 +30,6 @@ from probreward.evaluation.contenders import Contender
 from probreward.metrics import hits, log_losses
 
 Part = Literal["curves", "fine-tune", "lora", "start"]
-EXISTING_PAIRS = 500
-ADAPTER_PAIRS = 2000  # at most, so that a CPU can do it
 SIZES = (100, 300, 1000)
 # Rates and epochs that RewardTrainer may choose among, on an inner split.
 GRID = ((1e-4, 1), (3e-5, 1), (3e-5, 2), (1e-5, 3))
@@ -88,14 +86,14 @@ def fine_tune(rows: list[Row], encoder: str, folds: Sequence[int]) -> None:
         print_row(method, figures(values), f"{seconds[method]:.1f}")
 
 
-def lora(sets: dict[str, list[Row]], encoder: str, folds: Sequence[int]) -> None:
+def lora(sets: dict[str, list[Row]], encoder: str, folds: Sequence[int], max_pairs: int) -> None:
     print_header("Data", "Frozen", "lora_rank=16")
     for name, rows in sets.items():
         margins = defaultdict(list)
         for fold in folds:
             training, test = split_fold(rows, fold)
             options = {
-                "lora_epochs": min(1, ADAPTER_PAIRS / (0.8 * len(training))),
+                "lora_epochs": min(1, max_pairs / (0.8 * len(training))),
                 "progress": False,
             }
             for rank in (0, 16):
@@ -104,14 +102,14 @@ def lora(sets: dict[str, list[Row]], encoder: str, folds: Sequence[int]) -> None
         print_row(name, *map(figures, margins.values()))
 
 
-def start(sets: dict[str, list[Row]], encoder: str, folds: Sequence[int]) -> None:
+def start(sets: dict[str, list[Row]], encoder: str, folds: Sequence[int], max_pairs: int) -> None:
     """The existing model learns from two folds of the first set. New labels come from others."""
     margins = defaultdict(lambda: defaultdict(list))
     for fold in folds:
         taken = {(fold + 1) % 5, (fold + 2) % 5}
         existing = FineTune(encoder, TEMPLATE, learning_rate=5e-5)
         first = [row for row in next(iter(sets.values())) if row["fold"] in taken]
-        existing.fit(some(first, EXISTING_PAIRS, fold))
+        existing.fit(some(first, max_pairs, fold))
         with tempfile.TemporaryDirectory() as folder:
             for each in (existing.model, existing.tokenizer):
                 each.save_pretrained(folder)
@@ -134,6 +132,7 @@ def main(
     sets: list[str] = DATA_SETS,
     parts: tuple[Part, ...] = ("curves", "fine-tune", "lora", "start"),
     folds: tuple[int, ...] = (0, 1, 2, 3, 4),
+    max_pairs: int = 100_000,
 ) -> None:
     """The fine-tune wants a GPU, and so do the others on all folds.
 
@@ -143,11 +142,14 @@ def main(
         sets: The data sets to run.
         parts: What to run.
         folds: The folds to test on.
+        max_pairs: The most that the adapter and the existing model train on. Lower it on a CPU.
     """
     rows = {name: load_rows(data, name) for name in sets}
-    for part, run_fn in (("curves", curves), ("lora", lora), ("start", start)):
+    if "curves" in parts:
+        curves(rows, encoder, folds)
+    for part, run_fn in (("lora", lora), ("start", start)):
         if part in parts:
-            run_fn(rows, encoder, folds)
+            run_fn(rows, encoder, folds, max_pairs)
     if "fine-tune" in parts:
         fine_tune(load_rows(data, "hh_helpful"), encoder, folds)
 

@@ -48,7 +48,6 @@ def five_folds(
             margins["Length"].extend(length_differences(test) @ length)
             margins["Embedding head"].extend(peer.fit(training).margins(test))
             margins["Plain head"].extend(gaps(unseen.numpy()) @ plain)
-            margins["Untempered"].extend(gaps(head.estimator.log_odds(unseen).numpy()))
             if VOTES[0] in rows[0]:
                 by_votes.extend(
                     margins_of(ours.fit(split_fold(rows, fold, VOTES)[0])[0], ours, test)

@@ -16,6 +16,7 @@ def test_what_never_moved_in_training_cannot_swamp_the_rest():
     pools[..., 0] = 7.0
     feature_map = FeatureMap.fit(summary(pools), [1, 2], RIVALS)
     assert feature_map.of_layers(summary(pools + 0.01, style=100.0, num_tokens=6)).abs().max() < 6
+    assert not feature_map.of_layers(summary(0 * pools, num_tokens=0)).any()
     assert feature_map.start is None
 
 
