@@ -104,13 +104,8 @@ class Preferences:
                 layout = find_layout(fields)
                 judged, weight = judge(fields, layout), first_number(fields, "weight", low=0)
                 is_labelled = weight != 0 and (judged.verdicts or judged.rating is not None)
-                if (
-                    is_labelled
-                    and judged.prompt is None
-                    and isinstance(row, Cells)
-                    and "prompt" in fields
-                ):
-                    raise ValueError("the prompt is blank. Unmerge any cells, and fill it in.")
+                if is_labelled and judged.prompt is None:
+                    _refuse_blank_cell(row, fields)
                 candidates = read_answers(judged, self.renderer) if is_labelled else []
             except ValueError as error:
                 raise ValueError(f"{place}: {error}") from error
@@ -135,6 +130,11 @@ class Preferences:
                 yield _among(group)
             else:
                 account.left_out["a rated answer that has no rival"] += 1
+
+
+def _refuse_blank_cell(row: object, fields: Fields) -> None:
+    if isinstance(row, Cells) and "prompt" in fields:
+        raise ValueError("the prompt is blank. Unmerge any cells, and fill it in.")
 
 
 class _Rated(NamedTuple):

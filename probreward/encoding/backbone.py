@@ -38,20 +38,16 @@ class Backbone:
         top_layer: int | None = None,
     ) -> None:
         self.device, self.precision, self.has_output = device, precision, has_output
-        self.model = (
-            model.get_encoder() if model.config.is_encoder_decoder and not has_output else model
-        )
+        encoder = model.get_encoder() if model.config.is_encoder_decoder else model
+        self.model = model if has_output else encoder
         self.config = config = self.model.config.get_text_config()
         self.num_layers: int = config.num_hidden_layers
         self.width: int = config.hidden_size
         self.max_positions: int | None = getattr(config, "max_position_embeddings", None)
-        self.pad_token: int = (
-            getattr(config, "pad_token_id", None) or 0
-        )  # masked out, so any id will do
+        self.pad_token: int = getattr(config, "pad_token_id", None) or 0  # masked, so any will do
         self.has_token_types = False
         config.use_cache = False
 
-        encoder = model.get_encoder() if model.config.is_encoder_decoder else model
         stacks = [module for module in encoder.modules() if isinstance(module, nn.ModuleList)]
         self.blocks = max(stacks, key=lambda stack: sum(p.numel() for p in stack.parameters()))
         self.drop_layers_above(top_layer or self.num_layers)
@@ -64,9 +60,8 @@ class Backbone:
         )
         # A decoder's classifier is one matrix on its last token. Others pool in their own ways.
         self.reads_last_token = has_output and isinstance(getattr(model, "score", None), nn.Linear)
-        head_size = getattr(config, "head_dim", None) or self.width // getattr(
-            config, "num_attention_heads", 1
-        )
+        num_heads = getattr(config, "num_attention_heads", 1)
+        head_size = getattr(config, "head_dim", None) or self.width // num_heads
         has_kernel = device.type == "cpu" or has_flash_attention(device, precision, head_size)
         is_packable = self.model.config.model_type in PACKABLE
         self.packs = has_kernel and is_packable and (self.reads_last_token or not has_output)

@@ -13,6 +13,7 @@ from probreward.evaluation.rewardbench import rewardbench2
 from probreward.metrics import Floats, Interval, hits, interval, log_losses, resampled_means
 
 MAX_SUBSETS = 100
+MIN_GROUPS = 20
 
 
 class Result(NamedTuple):
@@ -36,6 +37,8 @@ def summarise(
         )
     elif is_seen.any():
         notes.append(f"Set apart {is_seen.sum():,} pairs whose prompt a model trained on.")
+    if len(np.unique(data.groups[rows])) < MIN_GROUPS:
+        notes.append(f"With under {MIN_GROUPS} independent prompts, the intervals are too narrow.")
     subsets = sorted(set(data.subsets[rows]))
     if len(subsets) > MAX_SUBSETS:
         notes.append(f"There are more than {MAX_SUBSETS} subsets, so none is reported alone.")

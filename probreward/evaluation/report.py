@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import LogLocator, PercentFormatter
 from scipy.special import expit
 
 from probreward.evaluation.comparisons import Comparisons, Mask
@@ -92,6 +92,7 @@ def _charts(data: Comparisons, results: Sequence[Result], rows: Mask) -> Figure:
         ylabel="Reward (standard deviations)",
         xscale="log",
     )
+    by_length.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     by_length.xaxis.set_major_formatter("{x:,.0f}")
     by_length.tick_params(axis="x", which="minor", labelbottom=False)
     for axes in (reliability, selective):

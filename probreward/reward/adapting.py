@@ -15,6 +15,7 @@ from transformers.pytorch_utils import Conv1D
 
 from probreward.data.records import Comparison
 from probreward.encoding.adapter import Adapter, checksum
+from probreward.encoding.backbone import Backbone
 from probreward.encoding.encoded import Encoded
 from probreward.encoding.encoder import Encoder
 from probreward.encoding.hardware import find_device, has_bfloat16
@@ -45,8 +46,6 @@ class Adapting:
     def __init__(
         self, config: RewardConfig, feature_map: FeatureMap, weights: Tensor, team: Team
     ) -> None:
-        from peft import LoraConfig, inject_adapter_in_model  # an extra
-
         self.config, self.team, self.layers = config, team, feature_map.layers.tolist()
         self.device = find_device(config.device)
         # Gradients would underflow in float16.
@@ -57,30 +56,7 @@ class Adapting:
             **{k: v.to(self.device) for k, v in vars(feature_map).items()}
         )
 
-        model, blocks = self.encoder.backbone.model, {*self.encoder.backbone.blocks.modules()}
-        targets = {
-            n: m
-            for n, m in model.named_modules()
-            if m in blocks and isinstance(m, nn.Linear | Conv1D)
-        }
-        is_transposed = any(isinstance(module, Conv1D) for module in targets.values())
-        lora = LoraConfig(
-            r=config.lora_rank,
-            lora_alpha=config.lora_rank,
-            target_modules=[*targets],
-            fan_in_fan_out=is_transposed,
-        )
-        with torch.random.fork_rng(devices=[]):
-            inject_adapter_in_model(lora, model)
-        generator, self.adapter = torch.Generator().manual_seed(config.seed), dict[str, Tensor]()
-        for name in targets:
-            wrapped = model.get_submodule(name)
-            down, up = (
-                wrapped.lora_A["default"].float().weight,
-                wrapped.lora_B["default"].float().weight,
-            )
-            down.data.copy_(torch.randn(down.shape, generator=generator) / down.shape[1] ** 0.5)
-            self.adapter |= {f"{name}.down": down, f"{name}.up": up}
+        self.adapter = _add_lora(self.encoder.backbone, config.lora_rank, config.seed)
         self.weights = nn.Parameter(weights.to(self.device, torch.float32))
         self.parameters = [*self.adapter.values(), self.weights]
         self.optimizer = torch.optim.Adam(self.adapter.values())
@@ -90,14 +66,7 @@ class Adapting:
         self, comparisons: Sequence[Comparison], checkpoint: Path | None
     ) -> tuple[Adapter, Tensor]:
         """Return the adapter and the head's weights. A run that was killed carries on."""
-        generator = torch.Generator().manual_seed(self.config.seed)
-        epochs = (
-            torch.randperm(len(comparisons), generator=generator)
-            for _ in range(math.ceil(self.config.lora_epochs))
-        )
-        steps = torch.cat([*epochs])[: math.ceil(self.config.lora_epochs * len(comparisons))].split(
-            BATCH_PAIRS
-        )
+        steps = self._steps(len(comparisons))
         mean_weight = sum(each.weight for each in comparisons) / len(comparisons)
         done, saved_at = self._resume(checkpoint), time.monotonic()
         quiet = not (self.config.progress and self.team.is_main)
@@ -113,9 +82,13 @@ class Adapting:
             if checkpoint and is_due and self.team.is_main:
                 self._save(checkpoint, step + 1)
                 saved_at = time.monotonic()
-        return {
-            name: each.detach().cpu() for name, each in self.adapter.items()
-        }, self.weights.detach().cpu()
+        adapter = {name: each.detach().cpu() for name, each in self.adapter.items()}
+        return adapter, self.weights.detach().cpu()
+
+    def _steps(self, count: int) -> tuple[Tensor, ...]:
+        generator, epochs = torch.Generator().manual_seed(self.config.seed), self.config.lora_epochs
+        order = [torch.randperm(count, generator=generator) for _ in range(math.ceil(epochs))]
+        return torch.cat(order)[: math.ceil(epochs * count)].split(BATCH_PAIRS)
 
     def _within_budget(self, comparisons: list[Comparison]) -> Iterator[list[Comparison]]:
         part, size = list[Comparison](), 0
@@ -184,6 +157,25 @@ class Adapting:
             parameter.data.copy_(state.pop("value"))
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": states})
         return int(tensors["done"])
+
+
+def _add_lora(backbone: Backbone, rank: int, seed: int) -> Adapter:
+    """Give each linear map of the blocks its two matrices, and return those."""
+    from peft import LoraConfig, inject_adapter_in_model  # an extra
+
+    maps = {each for each in backbone.blocks.modules() if isinstance(each, nn.Linear | Conv1D)}
+    names = [name for name, module in backbone.model.named_modules() if module in maps]
+    is_transposed = any(isinstance(each, Conv1D) for each in maps)
+    lora = LoraConfig(r=rank, lora_alpha=rank, target_modules=names, fan_in_fan_out=is_transposed)
+    with torch.random.fork_rng(devices=[]):
+        inject_adapter_in_model(lora, backbone.model)
+    generator, adapter = torch.Generator().manual_seed(seed), {}
+    for name in names:
+        wrapped = backbone.model.get_submodule(name)
+        down = adapter[f"{name}.down"] = wrapped.lora_A["default"].float().weight
+        adapter[f"{name}.up"] = wrapped.lora_B["default"].float().weight
+        down.data.copy_(torch.randn(down.shape, generator=generator) / down.shape[1] ** 0.5)
+    return adapter
 
 
 def _checksum(tensors: dict[str, Tensor]) -> Tensor:

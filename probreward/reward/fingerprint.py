@@ -59,7 +59,8 @@ def _in_float32(head: RewardHead, encoder: Encoder) -> Encoder:
     if encoder.backbone.precision == "float32":
         return encoder
     exact = Encoder(replace(encoder.config, precision="float32"), head.layers[-1], encoder.adapter)
-    exact.config = encoder.config  # what is saved is the setting, and other hardware may do better
+    if encoder.config.precision == "auto":  # saved as such, since other hardware may do better
+        exact.config = encoder.config
     return exact
 
 

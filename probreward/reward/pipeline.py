@@ -25,8 +25,9 @@ from probreward.reward.features import FeatureMap
 from probreward.reward.fitting import fit_head
 from probreward.reward.head import RewardHead
 from probreward.reward.report import FitReport
+from probreward.reward.sample import fit_feature_map
 from probreward.reward.survey import Survey, readable, take_survey
-from probreward.reward.training_set import fit_feature_map, read_training_set
+from probreward.reward.training_set import read_training_set
 from probreward.team import ALONE, Team
 
 logger = logging.getLogger(__name__)

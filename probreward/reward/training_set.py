@@ -1,7 +1,7 @@
-"""Reading the training answers, and fitting the reader on the way."""
+"""The second pass over the comparisons, which reads every answer and keeps a bounded part."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import islice
@@ -12,21 +12,16 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from probreward.data.records import Candidate, Comparison
+from probreward.data.records import Comparison
 from probreward.data.splits import as_hashes, candidate_digest
-from probreward.encoding.encoded import Encoded
 from probreward.encoding.encoder import CHUNK_SIZE
 from probreward.encoding.shared import SharedEncoder
 from probreward.estimator.moments import FoldMoments
-from probreward.estimator.pairs import NUM_FOLDS, Pairs
 from probreward.reward.config import RewardConfig
 from probreward.reward.features import FeatureMap
-from probreward.reward.layers import choose_band, layers_to_try
 from probreward.reward.reader import Reader, Reading
+from probreward.reward.sample import distinct_answers, fit_reader, refuse_unread
 from probreward.reward.survey import Survey
-from probreward.support.contrast import Examples
-from probreward.support.coordinates import Coordinates
-from probreward.team import ALONE
 
 # Pairs stay in memory up to this many features, or this many pairs of a very wide encoder.
 # All pairs reach the Gaussian part, through their moments.
@@ -64,7 +59,7 @@ def read_training_set(
     config: RewardConfig,
 ) -> TrainingSet:
     """Fit the reader on the survey's sample, then read the rest, no higher than its layers."""
-    reader, sample, sample_rows, spoiled = _fit_reader(feature_map, survey, shared, config)
+    reader, sample, sample_rows, spoiled = fit_reader(feature_map, survey, shared, config)
     keys, rows = [*map(candidate_digest, sample)], survey.order[: len(survey.sample)]
     # Named after what decides the reader, and not after its weights, which rounding may change.
     origin = b"".join([*keys, survey.hashes[:, rows].numpy().tobytes()])
@@ -79,13 +74,13 @@ def read_training_set(
     moments = FoldMoments.of(survey.pairs(slice(0), nothing, nothing))
     team, read_fn = shared.team, lambda some: reader.read(shared.encoder, some).rows()
     for index, (span, chunk) in enumerate(_chunks(comparisons, len(survey.order), shared.progress)):
-        candidates, chunk_ids = _distinct(chunk)
+        candidates, chunk_ids = distinct_answers(chunk)
         hashes = as_hashes(b"".join(map(candidate_digest, candidates)))
         if not np.array_equal(hashes[chunk_ids], survey.answers[:, span]):
             raise ValueError(CHANGED)
         values = shared.rows(cache, candidates, read_fn)
         reading = Reading.from_rows(values)
-        _refuse_unread(reading.num_tokens, chunk_ids, chunk, shared)
+        refuse_unread(reading.num_tokens, chunk_ids, chunk, shared)
         longest = max(longest, int(reading.num_tokens.max()))
         places = np.searchsorted(kept, hashes).clip(max=len(kept) - 1)
         is_kept = kept[places] == hashes
@@ -103,68 +98,6 @@ def read_training_set(
     )
 
 
-def fit_feature_map(
-    survey: Survey, shared: SharedEncoder, config: RewardConfig
-) -> tuple[FeatureMap, Pairs]:
-    """Choose the layers on the survey's sample. Return their map, and the sample's features."""
-    (sample, ids), layers = _distinct(survey.sample), _layers(shared, config)
-    summary = shared.encode(sample, layers, Encoded.summary)
-    _refuse_unread(summary.num_tokens, ids, survey.sample, shared)
-
-    def fit(band: slice) -> tuple[FeatureMap, Pairs]:
-        chosen = replace(summary, pools=summary.pools[:, :, band])
-        feature_map = FeatureMap.fit(chosen, layers[band], ids)
-        sides = feature_map.of_layers(chosen)[ids]
-        return feature_map, survey.pairs(survey.order[: ids.shape[1]], *sides)
-
-    def best_band() -> slice:
-        return slice(None) if config.layers else choose_band(len(layers), lambda band: fit(band)[1])
-
-    return shared.team.once(lambda: fit(best_band()))
-
-
-def _layers(shared: SharedEncoder, config: RewardConfig) -> list[int]:
-    """Those that the sample is encoded at."""
-    num_layers = shared.encoder.backbone.num_layers
-    layers = config.layers or layers_to_try(num_layers)
-    if layers[-1] > num_layers:
-        raise ValueError(f"layers is {layers}, but the encoder has {num_layers}. Use lower ones.")
-    return layers
-
-
-def _fit_reader(
-    feature_map: FeatureMap, survey: Survey, shared: SharedEncoder, config: RewardConfig
-) -> tuple[Reader, list[Candidate], Tensor, tuple[list[Candidate], Encoded]]:
-    """Return the reader, the sample with its held-out rows, and spoiled answers."""
-    (sample, ids), layers = _distinct(survey.sample), _layers(shared, config)
-    chosen = feature_map.layers.tolist()
-    band = slice(layers.index(chosen[0]), layers.index(chosen[-1]) + 1)
-    encoded = shared.encode(sample, layers, lambda each: each.mixed(feature_map.mix, band))
-
-    def encode(some: Sequence[Candidate]) -> Encoded:
-        return shared.encode(some, chosen, lambda each: each.mixed(feature_map.mix), ALONE)
-
-    def fit() -> tuple[Reader, Tensor, tuple[list[Candidate], Encoded]]:
-        folds = torch.zeros(len(sample), dtype=torch.long)
-        folds[ids] = survey.hashes[:, survey.order[: ids.shape[1]]] % NUM_FOLDS
-        coordinates, held_out, spoiled, spoiled_encoded = Coordinates.fit(
-            sample, Examples(encoded, folds), encode, config.seed
-        )
-        reader = Reader(feature_map, coordinates)
-        reading = reader(sample, encoded)._replace(coordinates=held_out)
-        return reader, reading.rows(), (spoiled, spoiled_encoded)
-
-    reader, rows, spoiled = shared.team.once(fit)
-    return reader, sample, rows, spoiled
-
-
-def _distinct(comparisons: Sequence[Comparison]) -> tuple[list[Candidate], Tensor]:
-    """Each answer once, with rivals side by side, and their rows, shape (2, n)."""
-    row_of: dict[Candidate, int] = {}
-    ids = [row_of.setdefault(side, len(row_of)) for each in comparisons for side in each[:2]]
-    return list(row_of), torch.tensor(ids).view(-1, 2).T
-
-
 def _chunks(
     comparisons: Iterable[Comparison], total: int, progress: bool
 ) -> Iterator[tuple[slice, list[Comparison]]]:
@@ -176,11 +109,3 @@ def _chunks(
             bar.update(len(chunk))
     if start != total:
         raise ValueError(CHANGED)
-
-
-def _refuse_unread(
-    num_tokens: Tensor, ids: Tensor, comparisons: Sequence[Comparison], shared: SharedEncoder
-) -> None:
-    """Catch what a rough length let through: a few characters that make very many tokens."""
-    if unread := (num_tokens[ids] < 1).any(dim=0).nonzero()[:, 0].tolist():
-        raise ValueError(f"{comparisons[unread[0]].place}: {shared.encoder.describe_limit()}")

@@ -40,7 +40,9 @@ def test_the_figures_are_those_of_the_models_probabilities_on_new_prompts(model,
 
 
 def test_training_prompts_alone_are_measured_with_a_warning(model, rows):
-    assert "flatter" in str(evaluate(model, rows[:50], num_probed=0))
+    printed = str(evaluate(model, rows[:15], num_probed=0))
+    assert "flatter" in printed
+    assert "intervals are too narrow" in printed
 
 
 def test_ties_and_votes_count_in_the_log_loss_and_ties_not_in_the_accuracy(model):

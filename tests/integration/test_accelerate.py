@@ -48,6 +48,16 @@ def test_two_processes_train_the_model_that_one_does(launched, rows, encoder, mo
     assert two.report.num_pairs == NUM_ROWS
 
 
+def test_two_processes_train_the_adapter_that_one_does(launched, rows, encoder, monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLE_SIZE", 200)
+    lora = {"lora_rank": 2, "layers": [2], "residual": False, "method": "score", "progress": False}
+    adapter = RewardModel.fit(
+        rows[:NUM_ROWS], encoder=encoder, device="cpu", **lora
+    ).scorer.encoder.adapter
+    learned = sum(each.abs().sum().item() for name, each in adapter.items() if "up" in name)
+    assert [each["adapter"] for each in launched[1]] == pytest.approx([learned] * 2, rel=1e-3)
+
+
 def test_each_does_about_half_of_the_work(launched):
     first, second = launched[1]
     spoiled, probes, own = 400, 19 * 40, 7

@@ -35,6 +35,12 @@ for command, *options in (
     counts.clear()
     launched_team().each(lambda: None)
 
+lora = {"lora_rank": 2, "layers": [2], "residual": False, "method": "score", "progress": False}
+adapted = RewardModel.fit(f"{folder}/data.jsonl", encoder=encoder, cache=False, **lora)
+worked["adapter"] = sum(
+    each.abs().sum().item() for name, each in adapted.scorer.encoder.adapter.items() if "up" in name
+)
+
 # The last answer is too long, and only one process meets it. Both must stop.
 worked["refused"] = main(["reward", *model, "--data", f"{folder}/long.jsonl"])
 

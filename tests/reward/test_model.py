@@ -292,6 +292,12 @@ def test_a_precision_that_shifts_rewards_is_avoided_or_refused(model_folder, mon
         RewardModel.from_pretrained(model_folder, precision="bfloat16")
 
 
+def test_a_fit_that_had_to_give_up_its_precision_still_loads(rows, encoder, tmp_path, monkeypatch):
+    monkeypatch.setattr(fingerprint, "TOLERANCE", 1e-4)
+    fit(rows[:300], encoder, precision="bfloat16").save_pretrained(tmp_path)
+    assert RewardModel.from_pretrained(tmp_path).scorer.encoder.backbone.precision == "float32"
+
+
 def test_loading_runs_no_code_that_a_folder_points_to(model_folder, tmp_path):
     (tmp_path / "custom.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     auto_map = {"AutoConfig": "custom.Config", "AutoModel": "custom.Model"}
