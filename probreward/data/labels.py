@@ -45,7 +45,7 @@ def is_blank(value: object) -> bool:
 
 def number(value: Any, name: str, low: float = -math.inf, high: float = math.inf) -> float | None:
     """Read a label that may have been typed into a cell. A blank one is `None`."""
-    if is_blank(value):
+    if value is None or is_blank(value):
         return None
     parsed = value
     if isinstance(value, str):

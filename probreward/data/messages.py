@@ -73,8 +73,7 @@ class Renderer:
         if isinstance(prompt, str):
             prompt = prompt.rstrip().removesuffix(OPEN)
             if is_transcript(prompt):
-                turns = (self._plain_turn(*each) for each in _transcript(prompt))
-                return tuple([turn for turn in turns if turn.text])
+                return self._transcript_turns(prompt)
         return tuple([turn for turn in self.turns(prompt, "user") if turn.text])
 
     def completion(self, prompt: Text | None, completion: Text) -> Turns:
@@ -112,11 +111,19 @@ class Renderer:
             raise ValueError(
                 f"the role {message['role']!r} is unknown. Use system, user, assistant or tool."
             )
-        return _clean(role, _content(message) if role != "assistant" else self._answer(message))
+        text = _content(message) if role != "assistant" else self._answer(message)
+        return Turn(role, _clean(text))
+
+    def _transcript_turns(self, text: str) -> Turns:
+        if "think>" in text:
+            turns = [self._plain_turn(*each) for each in _transcript(text)]
+        else:  # cleaned whole, which is much quicker
+            turns = [Turn(role, said.strip()) for role, said in _transcript(_clean(text))]
+        return tuple([turn for turn in turns if turn.text])
 
     def _plain_turn(self, role: str, text: str) -> Turn:
         has_reasoning = role == "assistant" and not self.keep_reasoning and "think>" in text
-        return _clean(role, strip_reasoning(text) if has_reasoning else text)
+        return Turn(role, _clean(strip_reasoning(text) if has_reasoning else text))
 
     def _answer(self, message: Message) -> str:
         text = _content(message) or str(message.get("refusal") or "")
@@ -141,10 +148,10 @@ def merge_prompts(stated: Turns, opening: Turns) -> Turns:
     return tuple(turn for turn in stated if turn not in repeated) + opening
 
 
-def _clean(role: str, text: str) -> Turn:
+def _clean(text: str) -> str:
     # Tokenizers refuse the unpaired surrogates that JSON can hold.
     text = text if text.isascii() else text.encode(errors="replace").decode()
-    return Turn(role, (text.replace("\r\n", "\n") if "\r" in text else text).strip())
+    return (text.replace("\r\n", "\n") if "\r" in text else text).strip()
 
 
 def _content(message: Message) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from probreward.data.columns import Columns, find_layout, unused_columns
 from probreward.data.config import DataConfig
-from probreward.data.labels import Fields, Verdict, first_number, is_blank, ranking
+from probreward.data.labels import Fields, Verdict, is_blank, number, ranking
 from probreward.data.layouts import Judged, Layout
 from probreward.data.messages import Renderer
 from probreward.data.prompts import rivals
@@ -102,7 +102,7 @@ class Preferences:
             try:
                 fields = self.columns.fields(row)
                 layout = find_layout(fields)
-                judged, weight = judge(fields, layout), first_number(fields, "weight", low=0)
+                judged, weight = judge(fields, layout), number(fields.get("weight"), "weight", 0)
                 is_labelled = weight != 0 and (judged.verdicts or judged.rating is not None)
                 if is_labelled and judged.prompt is None:
                     _refuse_blank_cell(row, fields)
@@ -173,8 +173,10 @@ def read_answers(judged: Judged, renderer: Renderer) -> list[Candidate]:
 
 def as_text(value: Any) -> Any:
     """An answer that reads 42 may have been saved as a number."""
+    if isinstance(value, str):
+        return value
     return str(value) if isinstance(value, (int, float, np.number)) and value == value else value
 
 
 def _label(value: Any) -> str | None:
-    return None if is_blank(value) else str(value).strip()
+    return None if value is None or is_blank(value) else str(value).strip()

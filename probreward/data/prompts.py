@@ -74,7 +74,11 @@ def alternating(exchanges: Iterable[Sequence[Any]]) -> list[Message]:
 
 def rivals(prompt: Any, answers: Sequence[Any], renderer: Renderer) -> list[Candidate]:
     """Return a candidate for each answer, all with one prompt."""
-    if all(_is_whole_transcript(answer, prompt) for answer in answers):
+    if (
+        answers
+        and is_transcript(answers[0])
+        and all(_is_whole_transcript(a, prompt) for a in answers)
+    ):
         answers = [transcript_messages(answer) for answer in answers]
     elif prompt is None and len(answers) > 1 and all(isinstance(each, str) for each in answers):
         cut = min(_prompt_length(answers[0], other) for other in answers[1:])

@@ -25,6 +25,8 @@ class Candidate(NamedTuple):
 
     @property
     def answer_text(self) -> str:
+        if len(self.completion) == 1 and self.completion[0].role == "assistant":  # as most are
+            return self.completion[0].text
         return "\n\n".join([text for role, text in self.completion if text and role == "assistant"])
 
     def with_answer(self, text: str) -> "Candidate":
