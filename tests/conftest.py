@@ -8,6 +8,7 @@ from huggingface_hub import constants
 from transformers import AutoModelForCausalLM
 
 from probreward import BeliefDensity, RewardModel
+from probreward.encoding.hardware import fastest_precision
 from probreward.evaluation.targets import paper_targets
 from tests import tiny
 
@@ -18,6 +19,17 @@ def _own_cache(tmp_path_factory):
     os.environ["HF_ASSETS_CACHE"] = constants.HF_ASSETS_CACHE = str(
         tmp_path_factory.mktemp("cache")
     )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _float32_on_any_cpu():
+    """Tolerances are those of float32. Tests of half precision ask for it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            "probreward.encoding.encoder.fastest_precision",
+            lambda device: "float32" if device.type == "cpu" else fastest_precision(device),
+        )
+        yield
 
 
 @pytest.fixture(scope="session")

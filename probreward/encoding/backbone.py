@@ -74,9 +74,9 @@ class Backbone:
             del self.blocks[layer:]
 
     def batches(self, windows: Sequence[Window], budget: int, max_length: int) -> Iterator[Batch]:
-        if self.packs:
-            return packed_batches(windows, budget, share_leads=self.is_causal)
         alone = self.precision != "float32"
+        if self.packs:
+            return packed_batches(windows, budget, self.is_causal, alone)
         return padded_batches(windows, budget, self.pad_token, max_length, alone)
 
     def __call__(

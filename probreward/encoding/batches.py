@@ -46,14 +46,20 @@ class Batch:
     segments: Sequence[Segment] = ()
 
 
-def packed_batches(windows: Sequence[Window], budget: int, share_leads: bool) -> Iterator[Batch]:
-    """Fill rows of up to `budget` tokens. With `share_leads`, a prompt runs once in each."""
+def packed_batches(
+    windows: Sequence[Window], budget: int, share_leads: bool, alone: bool
+) -> Iterator[Batch]:
+    """Fill rows of up to `budget` tokens. With `share_leads`, a prompt runs once in each.
+
+    With `alone`, a lead is a segment of its own even if nothing shares it, so that half precision
+    rounds a window alike in any batch.
+    """
     groups: dict[object, list[int]] = defaultdict(list)
     for index, window in enumerate(windows):
         groups[window.tokens[: window.start].tobytes() if share_leads else index].append(index)
     row = _Row()
     for group in groups.values():
-        lead = windows[group[0]].start if len(group) > 1 else 0
+        lead = windows[group[0]].start if len(group) > 1 or (share_leads and alone) else 0
         lead_start = None
         for index in group:
             tokens = windows[index].tokens

@@ -25,6 +25,8 @@ RESIDUAL_WEIGHTS = torch.tensor([0.25, 0.5, 0.75, 1.0], dtype=torch.float64)
 # What a lower sigma must gain in held-out likelihood. On few pairs it could win by chance,
 # and it gives wild rewards to answers unlike them.
 NATS_PER_HALVING = 1.0
+# Below this level it must gain more, once: the layers were the best of several on the same folds.
+SMOOTH_SIGMA, NATS_BELOW_SMOOTH = 4.5, 4.0
 # A richer head extrapolates worse, so it must win by this many standard errors.
 CLEAR_GAIN = 2.0
 MAX_ROUNDS = 40
@@ -189,8 +191,9 @@ def _best(recipes: list[Recipe], log_odds: Tensor, weights: Tensor) -> Trial:
     """Pick among recipes by their log-odds, shape (2, m, len(recipes))."""
     gaps = log_odds[0] - log_odds[1]
     losses = weights[:, None] * softplus(-best_slopes(gaps, weights) * gaps)
-    roughness = -torch.tensor([recipe.sigma for recipe in recipes]).log2()
-    index = int((losses.sum(dim=0) + NATS_PER_HALVING * roughness).argmin())
+    sigmas = torch.tensor([recipe.sigma for recipe in recipes])
+    tolls = NATS_BELOW_SMOOTH * (sigmas < SMOOTH_SIGMA) - NATS_PER_HALVING * sigmas.log2()
+    index = int((losses.sum(dim=0) + tolls).argmin())
     return Trial(recipes[index], log_odds[..., index], losses[:, index])
 
 

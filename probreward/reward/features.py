@@ -35,6 +35,8 @@ class FeatureMap:
         mix: Their weights in each pool and dimension, shape (NUM_POOLS, k, width).
         centres: The means of that average: of the answer and of its two ends, shape (3, width).
         end_axes: Where the ends of rivals differ most, shape (width, axes).
+        end_reach: How far the training answers' ends lie from their centre, at most. Further ones
+            are drawn in, since a new kind of prompt can move them far more than any answer did.
         mean_log_length: Of the training answers.
         length_scale: The weight of log length.
         longest: The most tokens of any training answer. More count as that many.
@@ -46,6 +48,7 @@ class FeatureMap:
     mix: Tensor
     centres: Tensor
     end_axes: Tensor
+    end_reach: Tensor
     mean_log_length: Tensor
     length_scale: Tensor
     longest: Tensor
@@ -58,7 +61,8 @@ class FeatureMap:
         weights = 1 / _spread(summary.pools)
         weights /= _spread(summary.mixed(weights).pools)[:, None]
         mixed = summary.mixed(weights).pools
-        first, second = mixed[:, 1:].sum(dim=1)[rivals]
+        ends = mixed[:, 1:].sum(dim=1)
+        first, second = ends[rivals]
         axes = torch.linalg.eigh((first - second).T @ (first - second)).eigenvectors
         axes = axes[:, -min(NUM_END_AXES, len(axes) // 4) :]
         axes = axes * axes.gather(0, axes.abs().argmax(dim=0, keepdim=True)).sign()
@@ -73,6 +77,7 @@ class FeatureMap:
             weights[[0] * (NUM_POOLS - 2) + [1, 2]],
             mixed.mean(dim=0),
             (axes * ENDS_WEIGHT / 2**0.5).contiguous(),  # as it is once saved
+            (ends - ends.mean(dim=0)).norm(dim=1).max().clamp(min=1e-6),
             log_length.mean(),
             LENGTH_WEIGHT / log_length.std().clamp(min=MIN_LOG_LENGTH_SPREAD),
             torch.tensor(2**62),
@@ -87,9 +92,13 @@ class FeatureMap:
             self.log_length(summary.num_tokens)[:, None],
             self.style,
         )
+        ends = first + last
+        ends = ends / (ends.norm(dim=1, keepdim=True) / self.end_reach).clamp(min=1)
+        with torch.autocast(ends.device.type, enabled=False):  # a trainer's
+            ends = ends @ self.end_axes
         groups = [
             states * (LENGTH_POWER * log_length).exp(),
-            (first + last) @ self.end_axes,
+            ends,
             (summary.style.clamp(low, high) - mean) * scale,
             self.length_scale * log_length,
             (summary.output[:, None] - self.output[0]) * self.output[1],

@@ -13,6 +13,7 @@ def choices(path):
 
 
 def test_keys_answer_skip_and_undo_and_a_kill_loses_only_the_screen(survey, survey_file, output):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # which background jobs ignore
     with asking(survey_file, output) as terminal:
         screens = [terminal.screen()]
         # The up arrow ends in "A", and the left one in "D".

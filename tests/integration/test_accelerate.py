@@ -52,7 +52,7 @@ def test_two_processes_train_the_adapter_that_one_does(launched, rows, encoder, 
     monkeypatch.setattr(survey, "SAMPLE_SIZE", 200)
     lora = {"lora_rank": 2, "layers": [2], "residual": False, "method": "score", "progress": False}
     adapter = RewardModel.fit(
-        rows[:NUM_ROWS], encoder=encoder, device="cpu", **lora
+        rows[:NUM_ROWS], encoder=encoder, device="cpu", precision="float32", **lora
     ).scorer.encoder.adapter
     learned = sum(each.abs().sum().item() for name, each in adapter.items() if "up" in name)
     assert [each["adapter"] for each in launched[1]] == pytest.approx([learned] * 2, rel=1e-3)

@@ -2,8 +2,12 @@
 
 import numpy as np
 import pytest
+import torch
 
 from probreward import RewardModel
+from probreward.data.messages import Renderer
+from probreward.encoding.config import EncoderConfig
+from probreward.encoding.encoder import Encoder
 from tests import tiny
 
 PROMPTS, CHOSEN, _ = tiny.columns(tiny.preferences(300, seed=1))
@@ -26,6 +30,15 @@ def test_the_pad_token_and_the_rest_of_the_call_do_not_matter(rows, tmp_path, mo
     )
     alone = [reward_func(["question"], [answer])[0] for answer in answers]
     np.testing.assert_allclose(reward_func(["question"] * 8, answers), alone, atol=0.005)
+
+
+def test_half_precision_rounds_an_answer_alike_alone_and_in_its_group(policy):
+    encoder = Encoder(EncoderConfig(encoder=policy, precision="bfloat16"))
+    exact = Encoder(EncoderConfig(encoder=policy, precision="float32"))
+    group = [Renderer().candidate("question " * 40, answer) for answer in CHOSEN[:8]]
+    alone = torch.cat([encoder.encode([each], [3]).states for each in group])
+    together, truth = (each.encode(group, [3]).states for each in (encoder, exact))
+    assert (together - alone).norm() < 0.5 * (together - truth).norm()
 
 
 def test_half_precision_makes_no_ties(model_folder, monkeypatch):

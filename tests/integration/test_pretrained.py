@@ -4,13 +4,12 @@ import re
 
 import numpy as np
 
-from probreward import RewardModel
+from probreward import RewardModel, evaluate
 from probreward.cli import demo
 from probreward.cli.main import main
 from probreward.data.sources import read_rows
 from probreward.evaluation import policy
 from probreward.evaluation.simulated import simulate_comparisons
-from tests import tiny
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -52,7 +51,8 @@ def test_real_preferences_are_predicted_and_calibrated(public_data):
     rows = [row for _, row in read_rows(public_data / "convincing_arguments.jsonl.gz")]
     model = RewardModel.fit([row for row in rows if row["fold"]], encoder=MINILM, progress=False)
 
-    wins = model.win_probability(*tiny.columns([row for row in rows if not row["fold"]]))
+    # It learned from the votes, so it is measured against them.
+    metrics = evaluate(model, [row for row in rows if not row["fold"]], num_probed=0).metrics
 
-    assert -np.log(wins).mean() < 0.56
-    assert abs(np.maximum(wins, 1 - wins).mean() - (wins > 0.5).mean()) < 0.05
+    assert metrics["log_loss"] < metrics["length_baseline"]["log_loss"] - 0.02
+    assert metrics["calibration_error"] < 0.05

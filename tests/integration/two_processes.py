@@ -26,7 +26,17 @@ def counted(self, candidates, *args):
 Encoder.encode = counted
 data, model, worked = ["--data", f"{folder}/data.jsonl"], ["--model", f"{folder}/model"], {}
 for command, *options in (
-    ["train", "--encoder", encoder, "--output", f"{folder}/model", "--cache_dir", folder],
+    [
+        "train",
+        "--encoder",
+        encoder,
+        "--precision",
+        "float32",
+        "--output",
+        f"{folder}/model",
+        "--cache_dir",
+        folder,
+    ],
     ["reward", *model, "--output", f"{folder}/rewards.jsonl"],
     ["evaluate", *model, "--output", folder],
 ):
@@ -36,7 +46,9 @@ for command, *options in (
     launched_team().each(lambda: None)
 
 lora = {"lora_rank": 2, "layers": [2], "residual": False, "method": "score", "progress": False}
-adapted = RewardModel.fit(f"{folder}/data.jsonl", encoder=encoder, cache=False, **lora)
+adapted = RewardModel.fit(
+    f"{folder}/data.jsonl", encoder=encoder, cache=False, precision="float32", **lora
+)
 worked["adapter"] = sum(
     each.abs().sum().item() for name, each in adapted.scorer.encoder.adapter.items() if "up" in name
 )

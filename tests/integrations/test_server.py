@@ -22,6 +22,7 @@ PLAIN = {"prompts": ["question"], "completions": ["kind"]}
 @pytest.fixture(scope="module")
 def port(model_folder):
     command = [sys.executable, "-m", "probreward", "serve", "--model", model_folder, "--port", "0"]
+    command += ["--precision", "float32"]
     environment = os.environ | {"PROBREWARD_TOKEN": ""}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as server:
         try:

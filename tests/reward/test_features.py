@@ -27,6 +27,13 @@ def test_the_ends_keep_what_tells_rivals_apart_and_not_what_they_share():
     assert axes[3:].abs().max() < 1e-4 < axes[:3].norm(dim=0).min()
 
 
+def test_ends_far_from_the_training_answers_are_drawn_in():
+    pools = torch.randn(200, 3, 1, 12, generator=torch.manual_seed(0))
+    feature_map = FeatureMap.fit(summary(pools), [1], RIVALS)
+    pools[:, 1:] += 1000
+    assert feature_map.of_layers(summary(pools)).abs().max() < 6
+
+
 def test_the_start_gives_a_reward_models_output_back():
     encoded = summary(torch.randn(200, 3, 1, 12), output=torch.linspace(-5, 5, 200))
     feature_map = FeatureMap.fit(encoded, [1], RIVALS)
