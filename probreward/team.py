@@ -60,6 +60,12 @@ class Team:
 ALONE = Team()
 
 
+def runs_on_cpu() -> bool:
+    """Whether there is no accelerator, or the launch asked for none."""
+    is_asked = os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true")
+    return is_asked or not torch.accelerator.is_available()
+
+
 @cache
 def launched_team() -> Team:
     """All the processes that were launched together with this one."""
@@ -68,8 +74,7 @@ def launched_team() -> Team:
     if not torch.distributed.is_initialized():
         from accelerate import PartialState
 
-        on_cpu = os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true")
-        PartialState(cpu=on_cpu or not torch.accelerator.is_available())
+        PartialState(cpu=runs_on_cpu())
     # What is shared lives on the CPU, and NCCL would give up waiting after ten minutes.
     group = torch.distributed.new_group(backend="gloo", timeout=PATIENCE)
     return Team(torch.distributed.get_rank(), torch.distributed.get_world_size(), group)

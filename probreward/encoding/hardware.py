@@ -7,13 +7,15 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from probreward.team import runs_on_cpu
+
 Precision = Literal["float32", "bfloat16", "float16"]
 
 
 def default_device() -> torch.device:
     """This process's accelerator if it has one, or else the CPU."""
-    accelerator = torch.accelerator.current_accelerator(check_available=True)
-    if accelerator is None or os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true"):
+    accelerator = torch.accelerator.current_accelerator()
+    if accelerator is None or runs_on_cpu():
         return torch.device("cpu")
     # A launcher numbers its processes before any trainer has given each its device.
     index = int(os.environ.get("LOCAL_RANK", -1))
