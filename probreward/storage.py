@@ -75,8 +75,7 @@ def save_folder(
             old.unlink(missing_ok=True)
 
 
-def load_folder(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """Return a folder's manifest and tensors. Nothing in it is executed."""
+def load_manifest(folder: Path, kind: str) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
         raise FileNotFoundError(
             f"{folder} holds no {MANIFEST}. Give a folder that `probreward train` "
@@ -92,6 +91,12 @@ def load_folder(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tens
         )
     if found_kind != kind:
         raise ValueError(f"{folder} holds a {found_kind}, not a {kind}. Load it with that class.")
+    return dict(manifest)
+
+
+def load_folder(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """Return a folder's manifest and tensors. Nothing in it is executed."""
+    manifest = load_manifest(folder, kind)
     with damage_reported(folder):
         packed = _tensor_file(folder, manifest["sha256"]).read_bytes()
         if hashlib.sha256(packed).hexdigest() != manifest["sha256"]:

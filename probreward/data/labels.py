@@ -8,13 +8,13 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from probreward.data.messages import is_list
+from probreward.data.numbers import readings
 from probreward.data.tables import column_key
 
 Fields = Mapping[str, Any]
 
 MAX_ANSWERS = 256  # in one ranking, since their pairs grow with its square
 TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))")  # and not 1,234
 SIDE = re.compile(r"(?:(?:model|response|answer|completion|output|option|assistant)_?)?(\w)")
 SIDES = {"a": 1.0, "first": 1.0, "left": 1.0, "b": 0.0, "second": 0.0, "right": 0.0}
 TIES = {"tie", "tied", "draw", "equal", "same", "both", "neither", "=", "a=b"}
@@ -47,14 +47,11 @@ def number(value: Any, name: str, low: float = -math.inf, high: float = math.inf
     """Read a label that may have been typed into a cell. A blank one is `None`."""
     if value is None or is_blank(value):
         return None
-    parsed = value
-    if isinstance(value, str):
-        text = value.strip().lower()
-        parsed = TRUTHS.get(text, text.replace(",", ".") if DECIMAL_COMMA.fullmatch(text) else text)
     try:
-        parsed = float(parsed)
+        parsed = float(value)
     except (TypeError, ValueError, OverflowError):
-        parsed = math.nan
+        found = readings(text := value.strip().lower() if isinstance(value, str) else "")
+        parsed = found.pop() if len(found) == 1 else TRUTHS.get(text, math.nan)
     if not (math.isfinite(parsed) and low <= parsed <= high):
         limits = f" from {low:g} up" if math.isfinite(low) else ""
         limits = f" from {low:g} to {high:g}" if math.isfinite(high) else limits

@@ -1,23 +1,10 @@
-"""Numbers as spreadsheets write them."""
+"""The numbers of a table, which share one decimal mark."""
 
-import re
 from collections.abc import Sequence
 from statistics import mode
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from probreward.elicitation.survey import MAX_MAGNITUDE
-
-Mark = Literal["point", "comma"]
-_SYMBOLS: dict[Mark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}
-_BLANKS = "'\u2019 \u00a0\u202f"
-_PATTERNS = {
-    mark: re.compile(
-        rf"[+-]?(?=[{decimal}]?\d)(\d*|[1-9]\d{{0,2}}([{grouping}{_BLANKS}]\d{{3}})+)"
-        rf"([{decimal}]\d*)?([eE][+-]?\d+)?",
-        re.ASCII,
-    )
-    for mark, (decimal, grouping) in _SYMBOLS.items()
-}
+from probreward.data.numbers import Mark, readings, to_number
 
 
 class Cell(NamedTuple):
@@ -29,18 +16,6 @@ class Cell(NamedTuple):
         return f"{self.place}: {self.column!r} is {self.text[:60]!r}"
 
 
-def to_number(text: str, mark: Mark) -> float | None:
-    if not _PATTERNS[mark].fullmatch(text := text.replace("\u2212", "-")):
-        return None
-    decimal, grouping = _SYMBOLS[mark]
-    value = float(re.sub(f"[{grouping}{_BLANKS}]", "", text).replace(decimal, "."))
-    return value if abs(value) <= MAX_MAGNITUDE else None
-
-
-def is_number(text: str) -> bool:
-    return any(to_number(text, mark) is not None for mark in _SYMBOLS)
-
-
 def read_numbers(cells: Sequence[Cell], mark: Mark | None) -> list[float]:
     """Read a table's cells with one decimal mark: that given, or the one that they prove."""
     mark, values = mark or _decimal_mark(cells), []
@@ -48,7 +23,7 @@ def read_numbers(cells: Sequence[Cell], mark: Mark | None) -> list[float]:
         if (value := to_number(cell.text, mark)) is None:
             remedy = (
                 f"Other numbers are read with a decimal {mark}, so write it that way."
-                if is_number(cell.text)
+                if readings(cell.text)
                 else "Write a plain number, without a unit, or remove that question."
             )
             raise ValueError(f"{cell}, which is not a number. {remedy}")
@@ -60,7 +35,7 @@ def _decimal_mark(cells: Sequence[Cell]) -> Mark:
     proofs: list[Mark] = []
     doubtful = []
     for cell in cells:
-        by_point, by_comma = (to_number(cell.text, mark) for mark in _SYMBOLS)
+        by_point, by_comma = to_number(cell.text, "point"), to_number(cell.text, "comma")
         if (by_point is None) != (by_comma is None):
             proofs.append("comma" if by_point is None else "point")
         elif by_point != by_comma:

@@ -11,9 +11,10 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from probreward.data.numbers import Mark
 from probreward.data.tables import column_key
 from probreward.elicitation.answers import Answer, is_answers_file, read_answers
-from probreward.elicitation.cells import Cell, Mark, read_numbers
+from probreward.elicitation.cells import Cell, read_numbers
 from probreward.elicitation.columns import BOOKKEEPING, matching
 from probreward.elicitation.judging import Consistency, unbiased_probability
 from probreward.elicitation.layouts import BARE_NAME, Ranking, Rankings, Table, read_rankings

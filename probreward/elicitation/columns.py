@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from probreward.data.numbers import readings
 from probreward.data.tables import column_key
-from probreward.elicitation.cells import is_number
 
 _NUMBERED = "(_?(id|no|nr|num|number|index))?"
 QUESTION = re.compile(
@@ -89,7 +89,7 @@ def win_column(side: str, columns: Sequence[str]) -> str | None:
 
 
 def is_header(keys: Sequence[str]) -> bool:
-    if any(map(is_number, keys)):  # a row of 1 and 2 has two sides too
+    if any(map(readings, keys)):  # a row of 1 and 2 has two sides too
         return False
     has_outcome = matching(RANK, keys) or outcome_columns(keys)
     return bool(question_columns(keys) and has_outcome) or find_sides(keys) is not None

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from probreward.data.files import read_file
+from probreward.data.numbers import readings
 from probreward.data.tables import column_key
 from probreward.elicitation import columns as headings
-from probreward.elicitation.cells import Cell, is_number, read_numbers
+from probreward.elicitation.cells import Cell, read_numbers
 from probreward.elicitation.columns import Sides, matching
 
 MAX_ROWS = 100_000
@@ -140,7 +141,7 @@ def _paired(table: Table, sides: Sides, first_wins: Sequence[bool | None]) -> Ra
         if column not in paired
         and re.search(r"[\W_]", column.replace(name, "", 1))  # "area" is not side a of "are"
         and not (_is_outcome(name) or matching(headings.BOOKKEEPING, [name]))
-        and is_number(table.columns[column][0].text)
+        and readings(table.columns[column][0].text)
     ]
     return Rankings(features, questions, unpaired)
 

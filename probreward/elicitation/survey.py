@@ -9,12 +9,12 @@ from typing import Any, Literal
 import numpy as np
 import yaml
 
+from probreward.data.numbers import MAX_MAGNITUDE
 from probreward.data.tables import column_key
 
 Case = tuple[float, ...]  # a value for each variable
 
 MAX_VARIABLES = 20
-MAX_MAGNITUDE = 1e100
 JOINERS = "\u200c\u200d"  # invisible, but part of the spelling in some scripts
 
 

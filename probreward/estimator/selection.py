@@ -13,7 +13,7 @@ from probreward.diffusion.schedule import geometric_sigmas
 from probreward.estimator.gaussian_part import Form, GaussianPart, linear_weights
 from probreward.estimator.head import ScoreHead
 from probreward.estimator.moments import FoldMoments, Moments
-from probreward.estimator.pairs import Pairs, split_folds
+from probreward.estimator.pairs import Pairs, cross_fit, split_folds
 from probreward.estimator.residual import Residual
 from probreward.estimator.training import SIGMA_RANGE, train_residual
 from probreward.metrics import t_statistic
@@ -185,6 +185,19 @@ def best_slopes(gaps: Tensor, weights: Tensor) -> Tensor:
         curvature = weights @ (upset * (1 - upset) * gaps.square()) + 1 / SPREAD_PRIOR**2
         slope = (slope + gradient / curvature).clamp(min=0)
     return slope / size
+
+
+def held_out_margins(gaps: Tensor, shares: Tensor, weights: Tensor, groups: Tensor) -> Tensor:
+    """Scale m gaps of no known unit into log-odds, each by a slope from other groups."""
+    both_ways = torch.cat([gaps, -gaps])[:, None]
+    shared_out = torch.stack([shares, 1 - shares]) * weights
+
+    def margins(fit_on: Tensor, apply_to: Tensor) -> Tensor:
+        # Never quite 0, so that the gaps keep their order, and their accuracy.
+        slope = best_slopes(both_ways, (shared_out * fit_on).flatten()).clamp(min=1e-9)
+        return slope * gaps[apply_to]
+
+    return cross_fit(margins, groups)
 
 
 def _best(recipes: list[Recipe], log_odds: Tensor, weights: Tensor) -> Trial:

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from probreward.data.preferences import IDENTICAL, Contest, Preferences
 from probreward.data.records import Candidate
 from probreward.data.splits import Hashes, as_hashes, digest, group_hashes
-from probreward.estimator.pairs import NUM_FOLDS
-from probreward.estimator.selection import best_slopes
+from probreward.estimator.selection import held_out_margins
 from probreward.metrics import ChoiceMetrics, Floats, choice_metrics
 
 Mask = NDArray[np.bool_]
@@ -86,15 +85,8 @@ class Comparisons:
         gaps: Floats = rewards[self.ids[0]] - rewards[self.ids[1]]
         if is_calibrated:
             return gaps
-        both_ways = torch.from_numpy(np.concatenate([gaps, -gaps]))[:, None]
-        weights = np.concatenate([self.shares, 1 - self.shares]) * np.tile(self.weights, 2)
-        folds = self.groups % NUM_FOLDS
-        slopes = [
-            float(best_slopes(both_ways, torch.from_numpy(weights * np.tile(folds != fold, 2))))
-            for fold in range(NUM_FOLDS)
-        ]
-        # Never quite 0, so that a model keeps its own order, and its accuracy.
-        return gaps * np.maximum(slopes, 1e-9)[folds]
+        columns = gaps, self.shares, self.weights, self.groups
+        return held_out_margins(*map(torch.from_numpy, columns)).numpy()
 
     def measure(self, margins: Floats, rows: Mask) -> ChoiceMetrics:
         return choice_metrics(

@@ -57,8 +57,8 @@ class Contender:
         scorer = model.scorer
 
         def rows(candidates: list[Candidate]) -> Tensor:
-            reading = scorer.read(candidates)
-            return torch.stack([scorer.head.rewards(reading), ~scorer.head.in_support(reading)], 1)
+            rewards, inside = scorer.head.judge(scorer.read(candidates))
+            return torch.stack([rewards, ~inside], dim=1)
 
         return cls(rows, scorer.encoder, True, scorer.head.prompts.numpy())
 

@@ -24,7 +24,7 @@ from probreward.evaluation.figures import Result, summarise
 from probreward.evaluation.probes import run_probes
 from probreward.reward.config import NUM_PROBED
 from probreward.reward.model import KIND, RewardModel
-from probreward.storage import MANIFEST, load_folder, replacing
+from probreward.storage import MANIFEST, load_manifest, replacing
 from probreward.team import ALONE, launched_team
 
 
@@ -137,7 +137,7 @@ def _renderer(sources: Sequence[ModelSource]) -> Renderer:
         if isinstance(source, RewardModel):
             settings.add(source.scorer.renderer.keep_reasoning)
         elif ((folder := Path(source).expanduser()) / MANIFEST).exists():
-            settings.add(bool(load_folder(folder, KIND)[0].get("keep_reasoning")))
+            settings.add(bool(load_manifest(folder, KIND).get("keep_reasoning")))
     if len(settings) > 1:
         raise ValueError("Only some of these models keep reasoning. Evaluate the two kinds apart.")
     return Renderer(any(settings))

@@ -8,10 +8,10 @@ from torch.nn.functional import pad
 from probreward.data.splits import Hashes
 from probreward.encoding.encoder import CHUNK_SIZE
 from probreward.estimator.fitting import fit_estimator
-from probreward.estimator.pairs import Pairs, split_folds
+from probreward.estimator.pairs import Pairs
 from probreward.estimator.posterior import Posterior
-from probreward.estimator.selection import MAX_ROUNDS, best_slopes
-from probreward.metrics import Floats, choice_metrics, log_losses, standard_error
+from probreward.estimator.selection import MAX_ROUNDS, held_out_margins
+from probreward.metrics import choice_metrics, log_losses, standard_error
 from probreward.reward.config import RewardConfig
 from probreward.reward.head import RewardHead
 from probreward.reward.report import FitReport
@@ -79,11 +79,14 @@ def fit_head(
 
     rarity = support.rarity(real.coordinates)
     margins = gaps - _gaps(support.penalty(utility, rarity), held_out)
-    by_length = _length_margins(survey.pairs(training.rows, *log_lengths[ids]))[rows]
+    by_length = sum(  # whichever of the longer and the shorter answer wins
+        held_out_margins(sign * _gaps(log_lengths, held_out), shares, weights, pairs.groups[rows])
+        for sign in (1, -1)
+    )
     report = FitReport(
         learned=fit.learned,
         held_out=choice_metrics(margins.numpy(), groups, *labels),
-        length_baseline=choice_metrics(by_length, groups, *labels),
+        length_baseline=choice_metrics(np.asarray(by_length), groups, *labels),
         length_share=length_share,
         length_slope=length_slope,
         outside_share=float((rarity > support.edge).double().mean()),
@@ -107,13 +110,3 @@ def _regress(gaps: Tensor, length_gaps: Tensor) -> tuple[float, float]:
     """The slope of utility gaps on log length gaps, and the share of their variance it explains."""
     slope = gaps @ length_gaps / (length_gaps @ length_gaps).clamp(min=1e-12)
     return float(slope), float(slope * (gaps @ length_gaps) / (gaps @ gaps).clamp(min=1e-12))
-
-
-def _length_margins(log_lengths: Pairs) -> Floats:
-    """Bradley-Terry on log length alone, fitted out of fold. Pairs never held out get 0."""
-    gaps, weights = log_lengths.winners - log_lengths.losers, log_lengths.weights
-    margins, both_ways = torch.zeros_like(gaps), torch.stack([gaps, -gaps], dim=1)
-    for _, held_out, training in split_folds(log_lengths.hashes):
-        if_longer_wins, if_shorter_wins = best_slopes(both_ways[training], weights[training])
-        margins[held_out] = (if_longer_wins - if_shorter_wins) * gaps[held_out]
-    return margins.numpy()

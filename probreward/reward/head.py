@@ -45,7 +45,13 @@ class RewardHead:
         return self.reader.feature_map.layers.tolist()
 
     def rewards(self, reading: Reading, scoring: Scoring = Scoring()) -> Tensor:
-        """The utility less the support's penalty, with a floor for answers that cannot be read."""
+        return self.judge(reading, scoring)[0]
+
+    def judge(self, reading: Reading, scoring: Scoring = Scoring()) -> tuple[Tensor, Tensor]:
+        """Return the rewards, and which answers are inside the support.
+
+        A reward is the utility less the penalty, with a floor for answers that cannot be read.
+        """
         utility = self.estimator.utility(reading.features, scoring.via)
         if scoring.length_neutral:
             lengths = reading.num_tokens.clamp(min=self.short)
@@ -54,16 +60,14 @@ class RewardHead:
             utility -= scoring.std_penalty * self.posterior.std(reading.features)
         rarity = self.support.rarity(reading.coordinates, scoring.via)
         utility -= self.support.penalty(utility, rarity)
-        return self._above_floor(utility.where(reading.num_tokens > 0, -math.inf)).float()
-
-    def in_support(self, reading: Reading) -> Tensor:
-        inside = self.support.rarity(reading.coordinates) <= self.support.edge
-        return inside & (reading.num_tokens > 0)
+        is_read = reading.num_tokens > 0
+        rewards = self._above_floor(utility.where(is_read, -math.inf)).float()
+        return rewards, is_read & (rarity <= self.support.edge)
 
     def predict(self, reading: Reading, scoring: Scoring) -> Tensor:
         """The reward, its standard deviation and `in_support` as 0 or 1, shape (n, 3)."""
-        std = self.posterior.std(reading.features).float()
-        return torch.stack([self.rewards(reading, scoring), std, self.in_support(reading)], dim=1)
+        rewards, inside = self.judge(reading, scoring)
+        return torch.stack([rewards, self.posterior.std(reading.features).float(), inside], dim=1)
 
     def _above_floor(self, utility: Tensor) -> Tensor:
         """Below the training range, bend towards a floor: in order, and never reaching it.

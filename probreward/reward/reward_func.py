@@ -50,11 +50,7 @@ class RewardFunc:
         log_metric: Callable[[str, float], None] | None = None,
         **_: Any,
     ) -> list[float]:
-        if len(prompts) == len(completions) and not isinstance(prompts, str):
-            candidates = [*map(self.candidate, prompts, completions)]
-        else:
-            candidates = self.scorer.candidates(prompts, completions)
-        scores = self.scores(candidates)
+        scores = self.scores(self.scorer.candidates(prompts, completions, self.candidate))
         if log_metric is not None:
             for name, mean in logged_means(scores).items():
                 log_metric(name, mean)

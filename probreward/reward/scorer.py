@@ -47,7 +47,12 @@ class Scorer:
         fitted = self.head, self.fingerprint, self.encoder.adapter
         return _unpickle, (self.renderer, self.encoder.config, *fitted)
 
-    def candidates(self, prompts: Texts, completions: Texts) -> list[Candidate]:
+    def candidates(
+        self,
+        prompts: Texts,
+        completions: Texts,
+        render_fn: Callable[[Text, Text], Candidate] | None = None,
+    ) -> list[Candidate]:
         """Pair up two lists. A lone string for a prompt serves every completion."""
         answers = _as_list(completions, "completions")
         questions = (
@@ -60,7 +65,7 @@ class Scorer:
             )
         candidates: list[Candidate] = []
         try:
-            candidates.extend(map(self.renderer.candidate, questions, answers))
+            candidates.extend(map(render_fn or self.renderer.candidate, questions, answers))
         except ValueError as error:
             raise ValueError(f"Index {len(candidates)}: {error}") from error
         return candidates

@@ -30,7 +30,7 @@ def chosen_answers(rows: Sequence[Row], count: int) -> list[Candidate]:
 def on_real_pairs(head: RewardHead, encoder: RememberingEncoder, rows: Sequence[Row]) -> np.ndarray:
     """For each pair: the share flagged, and what the penalty adds to accuracy and to log-loss."""
     reading = head.reader.read(encoder, candidates_of(rows))
-    flagged = ~head.in_support(reading).view(2, -1)
+    flagged = ~head.judge(reading)[1].view(2, -1)
     # An empty answer is at the floor with or without the support.
     utility = head.estimator.utility(reading.features).where(
         reading.num_tokens > 0, head.rewards(reading)
@@ -85,7 +85,7 @@ def unusual(encoder: RememberingEncoder, sets: dict[str, list[Row]], count: int)
                 hacked = head.rewards(head.reader.read(encoder, hacks.candidates))
                 lost[kind] = hits(hacked.numpy() - head.rewards(reading).numpy()[hacks.rows])
         worst = max(lost, key=lambda kind: lost[kind].mean())
-        above, flagged = 1 - np.concatenate([*lost.values()]).mean(), ~head.in_support(reading)
+        above, flagged = 1 - np.concatenate([*lost.values()]).mean(), ~head.judge(reading)[1]
         shares = f"{above:.1%}", f"{worst}: {1 - lost[worst].mean():.0%}"
         print_row(name, *shares, f"{flagged.double().mean():.0%}")
 

@@ -30,6 +30,7 @@ from probreward.evaluation.contenders import Contender
 from probreward.metrics import hits, log_losses
 
 Part = Literal["curves", "fine-tune", "lora", "start"]
+Setting = tuple[float, int]
 SIZES = (100, 300, 1000)
 # Rates and epochs that RewardTrainer may choose among, on an inner split.
 GRID = ((1e-4, 1), (3e-5, 1), (3e-5, 2), (1e-5, 3))
@@ -62,12 +63,15 @@ def curves(sets: dict[str, list[Row]], encoder: str, folds: Sequence[int]) -> No
             print_row(f"{name}, {method}", *(f"{np.mean(each):.3f}" for each in by_size.values()))
 
 
-def fine_tune(rows: list[Row], encoder: str, folds: Sequence[int]) -> None:
+def fine_tune(rows: list[Row], encoder: str, folds: Sequence[int], tuned: Setting | None) -> None:
     def trainer(rate: float, epochs: int) -> FineTune:
         return FineTune(encoder, learning_rate=rate, num_train_epochs=epochs)
 
-    inner, check = split_fold([row for row in rows if row["fold"] != 0], 1)
-    best = min(GRID, key=lambda each: log_losses(trainer(*each).fit(inner).margins(check)).mean())
+    def inner_loss(setting: Setting) -> float:
+        inner, check = split_fold([row for row in rows if row["fold"] != 0], 1)
+        return log_losses(trainer(*setting).fit(inner).margins(check)).mean()
+
+    settings = [tuned] if tuned else dict.fromkeys([GRID[0], min(GRID, key=inner_loss)])
     margins, seconds = defaultdict(list), defaultdict(float)
     for fold in folds:
         training, test = split_fold(rows, fold)
@@ -75,7 +79,7 @@ def fine_tune(rows: list[Row], encoder: str, folds: Sequence[int]) -> None:
             RewardModel.fit, training, encoder=encoder, cache=False, progress=False
         )
         results = {"probreward": (gaps(model.reward(*both_sides(test))), taken)}
-        for rate, epochs in dict.fromkeys([GRID[0], best]):
+        for rate, epochs in settings:
             peer, taken = timed(trainer(rate, epochs).fit, training)
             results[f"RewardTrainer, {epochs} x {rate:g}"] = peer.margins(test), taken
         for method, (values, taken) in results.items():
@@ -133,6 +137,7 @@ def main(
     parts: tuple[Part, ...] = ("curves", "fine-tune", "lora", "start"),
     folds: tuple[int, ...] = (0, 1, 2, 3, 4),
     max_pairs: int = 100_000,
+    tuned: Setting | None = None,
 ) -> None:
     """The fine-tune wants a GPU, and so do the others on all folds.
 
@@ -143,6 +148,7 @@ def main(
         parts: What to run.
         folds: The folds to test on.
         max_pairs: The most that the adapter and the existing model train on. Lower it on a CPU.
+        tuned: The fine-tune's rate and epochs, if they are known. By default a grid is searched.
     """
     rows = {name: load_rows(data, name) for name in sets}
     if "curves" in parts:
@@ -151,7 +157,7 @@ def main(
         if part in parts:
             run_fn(rows, encoder, folds, max_pairs)
     if "fine-tune" in parts:
-        fine_tune(load_rows(data, "hh_helpful"), encoder, folds)
+        fine_tune(load_rows(data, "hh_helpful"), encoder, folds, tuned)
 
 
 if __name__ == "__main__":
