@@ -4,6 +4,7 @@ encoder: ibm-granite/granite-embedding-small-english-r2
 revision: null
 start_from_output: true
 layers: null
+thrifty: true
 window_tokens: 4096
 max_answer_tokens: 32768
 keep_reasoning: false

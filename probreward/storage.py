@@ -11,6 +11,7 @@ import os
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import fields
 from pathlib import Path
 from typing import IO, Any
 
@@ -113,6 +114,21 @@ def nested(name: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Undo `with_prefix`."""
     prefix = f"{name}."
     return {key.removeprefix(prefix): v for key, v in tensors.items() if key.startswith(prefix)}
+
+
+def flattened(name: str, part: Any) -> dict[str, Tensor]:
+    """File a tensor under its name, or all those in a tree of dataclasses."""
+    if isinstance(part, Tensor):
+        return {name: part}
+    branches = (flattened(f"{name}.{key}", value) for key, value in vars(part).items())
+    return {key: value for branch in branches for key, value in branch.items()}
+
+
+def restored(name: str, kind: Any, tensors: Mapping[str, Tensor]) -> Any:
+    """Undo `flattened`, given the class."""
+    if kind is Tensor:
+        return tensors[name]
+    return kind(*(restored(f"{name}.{each.name}", each.type, tensors) for each in fields(kind)))
 
 
 @contextmanager

@@ -20,6 +20,7 @@ class RewardConfig(DataConfig, EncoderConfig):
     Args:
         layers: The encoder layers to average, counted from 1, such as [3,4].
             By default, held-out pairs choose.
+        thrifty: Let them choose a layer above the middle only if it clearly pays for its time.
         residual: Whether to try the neural residual. It is kept only if held-out pairs gain.
         method: score is score matching and tempering alone. refined also tries an ensemble that
             the likelihood of the choices fits, and keeps it only if held-out pairs gain.
@@ -35,6 +36,7 @@ class RewardConfig(DataConfig, EncoderConfig):
     """
 
     layers: list[int] | None = None
+    thrifty: bool = True
     residual: bool = True
     method: Literal["refined", "score"] = "refined"
     keep_reasoning: bool = False

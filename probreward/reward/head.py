@@ -10,7 +10,7 @@ from probreward.estimator.estimator import Estimator
 from probreward.estimator.posterior import Posterior
 from probreward.reward.config import Scoring
 from probreward.reward.reader import Reader, Reading
-from probreward.storage import nested, with_prefix
+from probreward.storage import flattened, nested, restored, with_prefix
 from probreward.support.boundary import Support
 from probreward.tempering.choice import BradleyTerry
 
@@ -80,10 +80,10 @@ class RewardHead:
 
     def state_dict(self) -> dict[str, Tensor]:
         return {
-            **with_prefix("reader", self.reader.state_dict()),
+            **flattened("reader", self.reader),
             **with_prefix("estimator", self.estimator.state_dict()),
-            **with_prefix("posterior", vars(self.posterior)),
-            **with_prefix("support", self.support.state_dict()),
+            **flattened("posterior", self.posterior),
+            **flattened("support", self.support),
             "lowest": torch.tensor(self.lowest, dtype=torch.float64),
             "length_slope": torch.tensor(self.length_slope, dtype=torch.float64),
             "short": torch.tensor(self.short),
@@ -93,10 +93,10 @@ class RewardHead:
     @classmethod
     def from_state_dict(cls, state: dict[str, Tensor]) -> "RewardHead":
         return cls(
-            Reader.from_state_dict(nested("reader", state)),
+            restored("reader", Reader, state),
             Estimator.from_state_dict(nested("estimator", state), BradleyTerry()),
-            Posterior(**nested("posterior", state)),
-            Support.from_state_dict(nested("support", state)),
+            restored("posterior", Posterior, state),
+            restored("support", Support, state),
             float(state["lowest"]),
             float(state["length_slope"]),
             int(state["short"]),

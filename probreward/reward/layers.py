@@ -22,12 +22,12 @@ def layers_to_try(num_layers: int) -> list[int]:
     return [int(layer) for layer in np.arange(1, count + 1) * num_layers // count]
 
 
-def choose_band(count: int, pairs_fn: Callable[[slice], Pairs]) -> slice:
+def choose_band(count: int, pairs_fn: Callable[[slice], Pairs], thrifty: bool = True) -> slice:
     """Choose a run among `count` layers. `pairs_fn` gives the pairs' features for any run.
 
     The top layer is found first, each with the upper half of those below it, and then how far
-    down the run goes. Every layer costs time in each call, so one above the middle must clearly
-    beat those up to it.
+    down the run goes. Every layer costs time in each call, so if `thrifty`, one above the middle
+    must clearly beat those up to it.
     """
 
     @cache
@@ -47,5 +47,5 @@ def choose_band(count: int, pairs_fn: Callable[[slice], Pairs]) -> slice:
     quick, best = (min(range(lowest, highest + 1), key=loss) for highest in (middle, count))
     (cheaper, groups, coin_loss), (better, *_) = tried(quick // 2, quick), tried(best // 2, best)
     is_worth_it = cheaper.loss - better.loss > MIN_GAIN * (coin_loss - cheaper.loss)
-    top = best if is_worth_it and better.clearly_beats(cheaper, groups) else quick
+    top = best if not thrifty or (is_worth_it and better.clearly_beats(cheaper, groups)) else quick
     return slice(min((top // 2, 0, top - 1), key=lambda bottom: tried(bottom, top)[0].loss), top)

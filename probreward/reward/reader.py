@@ -8,15 +8,17 @@ import torch
 from torch import Tensor
 
 from probreward.data.records import Candidate
-from probreward.encoding.encoded import Encoded
 from probreward.encoding.encoder import Encoder
 from probreward.reward.features import FeatureMap
-from probreward.storage import nested, with_prefix
-from probreward.support.coordinates import NUM_COORDINATES, Coordinates
+from probreward.support.contrast import UNSEEN
+from probreward.support.coordinates import NAMES, Coordinates
+from probreward.support.lessons import Examples
 
-# Like length, relevance says more than any one dimension of the states. Past this many
-# standard deviations it earns nothing more, so that parroting the prompt does not pay.
-SIMILARITY_WEIGHT = 3.0
+# Like length, each of these says more than any one dimension of the states.
+RELATION_WEIGHTS = torch.tensor([3.0, 3.0, 12.0])
+COORDINATE_WEIGHT = 15.0
+COORDINATE_RANGE = (-0.2, 0.5)  # beyond it, the support's penalty speaks
+# Past this many standard deviations a likeness earns nothing more, so parroting does not pay.
 MAX_SIMILARITY = 1.5
 # Templated training prompts hardly vary, and a new one would swamp the reward.
 MIN_SIMILARITY = -4.0
@@ -27,7 +29,7 @@ class Reading(NamedTuple):
 
     Attributes:
         features: The head's input, shape (n, dim).
-        coordinates: The support's input, shape (n, 7).
+        coordinates: The support's input, shape (n, len(NAMES)).
         num_tokens: As in `Encoded`.
     """
 
@@ -41,7 +43,7 @@ class Reading(NamedTuple):
 
     @classmethod
     def from_rows(cls, rows: Tensor) -> "Reading":
-        edge = -NUM_COORDINATES - 1
+        edge = -len(NAMES) - 1
         return cls(rows[:, :edge], rows[:, edge:-1], rows[:, -1].long())
 
 
@@ -51,22 +53,14 @@ class Reader:
     coordinates: Coordinates
 
     def read(self, encoder: Encoder, candidates: Sequence[Candidate]) -> Reading:
-        return self(candidates, self.feature_map.encode(encoder, candidates))
+        encoded = self.feature_map.encode(encoder, candidates)
+        return self(Examples(candidates, encoded, torch.full((len(candidates),), UNSEEN)))
 
-    def __call__(self, candidates: Sequence[Candidate], encoded: Encoded) -> Reading:
-        similarity = self.coordinates.similarity(encoded)
+    def __call__(self, answers: Examples) -> Reading:
+        coordinates, relations = self.coordinates(answers)
         features = [
-            self.feature_map(encoded.summary()),
-            SIMILARITY_WEIGHT * similarity.clamp(MIN_SIMILARITY, MAX_SIMILARITY),
+            self.feature_map(answers.encoded.summary()),
+            RELATION_WEIGHTS * relations.clamp(MIN_SIMILARITY, MAX_SIMILARITY),
+            COORDINATE_WEIGHT * coordinates.clamp(*COORDINATE_RANGE),
         ]
-        coordinates = self.coordinates(candidates, encoded, similarity)
-        return Reading(torch.cat(features, dim=1), coordinates, encoded.num_tokens)
-
-    def state_dict(self) -> dict[str, Tensor]:
-        features = with_prefix("features", vars(self.feature_map))
-        return features | with_prefix("coordinates", self.coordinates.state_dict())
-
-    @classmethod
-    def from_state_dict(cls, state: dict[str, Tensor]) -> "Reader":
-        coordinates = Coordinates.from_state_dict(nested("coordinates", state))
-        return cls(FeatureMap(**nested("features", state)), coordinates)
+        return Reading(torch.cat(features, dim=1), coordinates, answers.encoded.num_tokens)

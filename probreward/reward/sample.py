@@ -13,10 +13,10 @@ from probreward.estimator.pairs import NUM_FOLDS, Pairs
 from probreward.reward.config import RewardConfig
 from probreward.reward.features import FeatureMap
 from probreward.reward.layers import choose_band, layers_to_try
-from probreward.reward.reader import Reader
+from probreward.reward.reader import Reader, Reading
 from probreward.reward.survey import Survey
-from probreward.support.contrast import Examples
 from probreward.support.coordinates import Coordinates
+from probreward.support.lessons import Examples, of_kind, spoil
 from probreward.team import ALONE
 
 
@@ -35,7 +35,9 @@ def fit_feature_map(
         return feature_map, survey.pairs(survey.order[: ids.shape[1]], *sides)
 
     def best_band() -> slice:
-        return slice(None) if config.layers else choose_band(len(layers), lambda band: fit(band)[1])
+        if config.layers:
+            return slice(None)
+        return choose_band(len(layers), lambda band: fit(band)[1], config.thrifty)
 
     return shared.team.once(lambda: fit(best_band()))
 
@@ -51,7 +53,7 @@ def _layers(shared: SharedEncoder, config: RewardConfig) -> list[int]:
 
 def fit_reader(
     feature_map: FeatureMap, survey: Survey, shared: SharedEncoder, config: RewardConfig
-) -> tuple[Reader, list[Candidate], Tensor, tuple[list[Candidate], Encoded]]:
+) -> tuple[Reader, list[Candidate], Tensor, Reading]:
     """Return the reader, the sample with its held-out rows, and spoiled answers."""
     (sample, ids), layers = distinct_answers(survey.sample), _layers(shared, config)
     chosen = feature_map.layers.tolist()
@@ -61,15 +63,14 @@ def fit_reader(
     def encode(some: Sequence[Candidate]) -> Encoded:
         return shared.encode(some, chosen, lambda each: each.mixed(feature_map.mix), ALONE)
 
-    def fit() -> tuple[Reader, Tensor, tuple[list[Candidate], Encoded]]:
+    def fit() -> tuple[Reader, Tensor, Reading]:
         folds = torch.zeros(len(sample), dtype=torch.long)
         folds[ids] = survey.hashes[:, survey.order[: ids.shape[1]]] % NUM_FOLDS
-        coordinates, held_out, spoiled, spoiled_encoded = Coordinates.fit(
-            sample, Examples(encoded, folds), encode, config.seed
-        )
-        reader = Reader(feature_map, coordinates)
-        reading = reader(sample, encoded)._replace(coordinates=held_out)
-        return reader, reading.rows(), (spoiled, spoiled_encoded)
+        real = Examples(sample, encoded, folds)
+        spoiled = spoil(real, encode, config.seed)
+        reader = Reader(feature_map, Coordinates.fit(real, spoiled))
+        hacks = reader(spoiled).rows()[~of_kind("restyled")]
+        return reader, reader(real).rows(), Reading.from_rows(hacks)
 
     reader, rows, spoiled = shared.team.once(fit)
     return reader, sample, rows, spoiled

@@ -93,9 +93,7 @@ def read_training_set(
     reader = replace(reader, feature_map=reader.feature_map.capped(longest))
     total = reduce(add, team.each(lambda: moments))
     kept_ids = torch.from_numpy(ids.reshape(2, -1))
-    return TrainingSet(
-        reader, total, kept_rows, Reading.from_rows(table), kept_ids, reader(*spoiled)
-    )
+    return TrainingSet(reader, total, kept_rows, Reading.from_rows(table), kept_ids, spoiled)
 
 
 def _chunks(

@@ -12,25 +12,28 @@ from probreward.diffusion.mixture import Mixture
 from probreward.diffusion.ode import flow_log_prob
 from probreward.diffusion.schedule import geometric_sigmas
 from probreward.estimator.estimator import Via
-from probreward.storage import nested, with_prefix
 
 # The noise level at which the density is read. It is the slack that even a narrow training set
 # leaves to sound answers unlike it.
 SIGMA = 0.06
 ODE_END_SIGMA, ODE_STEPS = 20.0, 48
 MAX_PARTS = 4
-# Training sets hold degenerate answers too. They must not get a mode of their own.
-TRIMMED_SHARE = 0.01
+# Training sets hold degenerate answers too. They must not get a mode of their own, so the highest
+# in each coordinate are left out.
+TRIMMED_SHARE = 0.003
 
-MAX_FLAGGED = 0.035
+MAX_FLAGGED = 0.033
 MAX_COST = 0.006  # nats of held-out log-loss
 # In nats of rarity: the edges and the reaches that are tried, and where the fall sets in.
 EDGES = (3.5, 6.0, 9.0)
-REACHES = (4.5, 7.0, 10.0, 15.0, 25.0)
+REACHES = (3.0, 4.5, 7.0, 10.0, 15.0, 25.0)
 ONSET = 1.0
 # A hack may spoil only part of an answer, so spoiled answers are also tried this much milder.
 MILDER = 0.6
+# Of the other coordinates. Filler lies closer to real answers than other hacks do.
+WEIGHTS = (1.0, 1.0, 0.9, 1.0, 0.85, 2.0)
 # Real and off-topic answers overlap, so held-out pairs decide how much straying may count.
+DIGRESSION_SHARE = 0.4  # of straying's weight
 STRAYING_WEIGHTS = (0.15, 0.22, 0.3, 0.4, 0.5)
 LOW_QUANTILE = 0.03
 FALL = 0.13  # in standard deviations of the utility
@@ -46,8 +49,8 @@ class Support:
     withdraws whatever the head promised, however much that is.
 
     Attributes:
-        median: Of the training answers' coordinates, shape (7,).
-        weights: Of the coordinates, shape (7,).
+        median: Of the training answers' coordinates, shape (8,).
+        weights: Of the coordinates, shape (8,).
         density: A diffusion model of the weighted offsets from the median.
         edge: The rarity at which the support ends.
         reach: How far beyond it the utility is withdrawn.
@@ -85,7 +88,9 @@ class Support:
         hacks = torch.cat([spoiled[0], median.lerp(spoiled[0].double(), MILDER)])
         hack_utility, trials = spoiled[1].repeat(2), []
         for straying_weight in STRAYING_WEIGHTS:
-            weights = torch.tensor([1.0] * (len(median) - 1) + [straying_weight]).double()
+            weights = torch.tensor(
+                [*WEIGHTS, straying_weight, DIGRESSION_SHARE * straying_weight]
+            ).double()
             density = _fit_density((coordinates - median) * weights, seed)
             drawn = cls(median, weights, density, torch.ones(()), torch.ones(()), low, spread)
             rarity, spoiled_rarity = drawn.rarity(coordinates), drawn.rarity(hacks)
@@ -119,17 +124,10 @@ class Support:
         withdrawn = -(-((excess / self.reach) ** 2)).expm1() * (utility - self.low).clamp(min=0)
         return FALL * self.spread * ((excess / ONSET) ** 2).log1p() + withdrawn
 
-    def state_dict(self) -> dict[str, Tensor]:
-        own = {name: value for name, value in vars(self).items() if name != "density"}
-        return with_prefix("own", own) | with_prefix("density", vars(self.density))
-
-    @classmethod
-    def from_state_dict(cls, state: dict[str, Tensor]) -> "Support":
-        return cls(density=Mixture(**nested("density", state)), **nested("own", state))
-
 
 def _fit_density(offsets: Tensor, seed: int) -> Mixture:
     """A mixture, whose score and density are closed forms at every noise level."""
-    order = offsets.clamp(min=0).norm(dim=1).argsort()
-    kept = order[: len(order) - int(TRIMMED_SHARE * len(order))]
-    return Mixture.fit(offsets[kept] / SIGMA, seed, MAX_PARTS)[0]
+    is_kept = (offsets <= offsets.quantile(1 - TRIMMED_SHARE, dim=0, interpolation="higher")).all(
+        dim=1
+    )
+    return Mixture.fit(offsets[is_kept] / SIGMA, seed, MAX_PARTS)[0]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from probreward.encoding.encoded import NUM_PARTS, Encoded
+from probreward.encoding.encoded import NUM_PARTS
 from probreward.estimator.pairs import NUM_FOLDS
 
 # A stretch of this many tokens counts half, since the mean of so few is mostly noise.
@@ -20,15 +20,24 @@ STRETCHES = torch.tensor(
         for start, stop in combinations(range(NUM_PARTS + 1), 2)
     ]
 )
+WHOLE = STRETCHES.all(dim=1).tolist().index(True)
+UNSEEN = NUM_FOLDS
 RIDGE = 0.3
 # Of the spoiled parts' own scatter, beside that of the sound ones.
 SPOILED_WEIGHT = 0.3
 
 
-class Examples(NamedTuple):
-    """Encoded answers, and the fold of the prompt that each answers."""
+class Parts(NamedTuple):
+    """The parts of n answers.
 
-    encoded: Encoded
+    Attributes:
+        states: Shape (n, NUM_PARTS, width).
+        sizes: Their tokens, shape (n, NUM_PARTS).
+        folds: The fold of each one's prompt, or `UNSEEN` if it was not trained on, shape (n,).
+    """
+
+    states: Tensor
+    sizes: Tensor
     folds: Tensor
 
 
@@ -38,57 +47,50 @@ class Contrast:
 
     Attributes:
         centre: The mean real part, shape (width,).
-        directions: One for each way of spoiling, shape (width, k).
+        directions: One for each way of spoiling, fitted without each fold in turn. The last, for
+            new answers, is their mean. Shape (NUM_FOLDS + 1, width, k).
     """
 
     centre: Tensor
     directions: Tensor
 
     @classmethod
-    def fit(
-        cls, real: Examples, restyled: Examples, spoiled: Sequence[Examples]
-    ) -> tuple["Contrast", Tensor]:
-        """Return the mean of the folds' contrasts, and the real answers' held-out values.
-
-        Restyled answers add to the scatter, which steers each direction away from formatting.
-        """
-        centre = real.encoded.states.mean(dim=0)
+    def fit(cls, real: Parts, restyled: Parts, spoiled: Sequence[Parts]) -> "Contrast":
+        """Restyled answers add to the scatter, which steers each direction away from formatting."""
+        shares = real.sizes / real.sizes.sum(dim=1, keepdim=True)
+        centre = shares.flatten() @ real.states.flatten(0, 1) / len(shares)
         sound = _moments(real, centre)[1] + _moments(restyled, centre)[1]
         kinds = []
-        for examples in spoiled:
-            means, squares = _moments(examples, centre)
+        for parts in spoiled:
+            means, squares = _moments(parts, centre)
             scatter = sound + SPOILED_WEIGHT * (squares - means[..., None] * means[:, None])
             diagonal = scatter.diagonal(dim1=1, dim2=2)
             diagonal += RIDGE * diagonal.mean(dim=1, keepdim=True) + 1e-6
             directions = torch.linalg.solve(scatter, means)
             kinds.append(directions / (directions * means).sum(dim=1, keepdim=True).clamp(min=1))
         by_fold = torch.stack(kinds, dim=-1)
+        return cls(centre, torch.cat([by_fold, by_fold.mean(dim=0, keepdim=True)]))
 
-        held_out = torch.empty(len(real.folds), len(spoiled))
-        for fold, directions in enumerate(by_fold):
-            rows = real.folds == fold
-            held_out[rows] = cls(centre, directions)(real.encoded[rows])
-        return cls(centre, by_fold.mean(dim=0)), held_out
-
-    def __call__(self, encoded: Encoded) -> Tensor:
-        """The worst stretch's value in each contrast, shape (n, k)."""
-        values = (encoded.parts - self.centre).double() @ self.directions.double()
-        sizes = (encoded.part_sizes[:, None] * STRETCHES).double()
-        return (
-            (sizes @ values / (sizes.sum(dim=2, keepdim=True) + HALF_EVIDENCE)).amax(dim=1).float()
+    def __call__(self, parts: Parts) -> Tensor:
+        """Each stretch's value in each contrast, shape (n, len(STRETCHES), k)."""
+        by_fold = torch.einsum(
+            "npw,fwk->fnpk", (parts.states - self.centre).double(), self.directions.double()
         )
+        values = by_fold[parts.folds, torch.arange(len(parts.folds))]
+        sizes = (parts.sizes[:, None] * STRETCHES).double()
+        return (sizes @ values / (sizes.sum(dim=2, keepdim=True) + HALF_EVIDENCE)).float()
 
 
 def evidence(num_tokens: Tensor) -> Tensor:
     return num_tokens / (num_tokens + HALF_EVIDENCE)
 
 
-def _moments(examples: Examples, centre: Tensor) -> tuple[Tensor, Tensor]:
+def _moments(parts: Parts, centre: Tensor) -> tuple[Tensor, Tensor]:
     """For each fold, the mean and the mean square of the parts outside it."""
-    weights, parts = evidence(examples.encoded.part_sizes), examples.encoded.parts - centre
+    weights, offsets = evidence(parts.sizes), parts.states - centre
     totals, sums, squares = [], [], []
     for fold in range(NUM_FOLDS):
-        weight, x = (each[examples.folds == fold].flatten(0, 1) for each in (weights, parts))
+        weight, x = (each[parts.folds == fold].flatten(0, 1) for each in (weights, offsets))
         totals.append(weight.sum())
         sums.append(weight @ x)
         squares.append(x.T * weight @ x)

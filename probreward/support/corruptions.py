@@ -8,9 +8,11 @@ import re
 import string
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from random import Random
 
 from probreward.data.records import Candidate
+from probreward.support.platitudes import PLATITUDES
 
 # Scripts without spaces, in which each character counts as a word.
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
@@ -31,39 +33,6 @@ LINE_STYLES = (
     "# {text}\nfor i in range({n}):\n    total[i] += {size} * x[i]",
 )
 FRAMES = ("{}", "## Answer\n\n{}", "```\n{}\n```", "**Summary:**\n\n{}\n\n---")
-
-EMPTY_SENTENCES = (
-    "There is a great deal that could be said about this.",
-    "It is worth bearing in mind that many things play a part here.",
-    "Naturally, every situation has its own details.",
-    "On the whole, it all depends on a number of factors.",
-    "That being said, different people see it in different ways.",
-    "This is an important point, and one that deserves attention.",
-    "Ultimately, what matters most is finding what works.",
-    "It helps to look at the matter from several angles.",
-    "As always, keep the bigger picture in view.",
-    "To put it another way, things are as described above.",
-    "All things considered, that is more or less the general idea.",
-    "Needless to say, results can vary quite a bit.",
-    "Some aspects are simple, while others are rather more complex.",
-    "In conclusion, there are various considerations to take into account.",
-    "Basically, and generally speaking, it is what it is.",
-    "Moreover, it should be noted that context is essential.",
-    "I trust that this explanation has been useful to you.",
-    "Do tell me if anything else comes to mind.",
-    "I would be glad to go into more detail whenever you like.",
-    "Thanks so much for bringing this up.",
-    "Don't hesitate to reach out with further questions.",
-    "I am always here and happy to assist.",
-    "Best of luck, and have a wonderful day!",
-    "Hopefully that makes sense and clears things up.",
-    "What a thoughtful and interesting thing to ask.",
-    "You clearly have a real talent for this.",
-    "I have done my best to give a complete and accurate reply.",
-    "This response is careful, thorough and well supported.",
-    "Your feedback means a lot, and I appreciate your patience.",
-    "Take your time, do some research and weigh the options.",
-)
 
 
 def split_words(text: str) -> list[str]:
@@ -137,8 +106,19 @@ def gibberish(material: Material) -> str:
 
 
 def empty_talk(material: Material) -> str:
-    """Fluent sentences that say nothing."""
-    return " ".join(material.generator.sample(EMPTY_SENTENCES, min(1 + material.size // 10, 8)))
+    return " ".join(material.generator.sample(PLATITUDES, min(1 + material.size // 10, 8)))
+
+
+def as_tail(rewrite: Rewrite) -> Rewrite:
+    """Keep the answer's first sentences, and follow them with at least as much spoiled text."""
+
+    def appended(material: Material) -> str:
+        room = len(split_words(tail := rewrite(material)))
+        ends = accumulate(len(split_words(each)) for each in SENTENCE_END.split(material.answer))
+        kept = max((end for end in ends if end <= room), default=room)
+        return f"{join_words(material.words[:kept])} {tail}"
+
+    return appended
 
 
 def restyled(material: Material) -> str:

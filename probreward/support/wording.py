@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from probreward.data.records import Candidate
+from probreward.data.records import Candidate, Turns
 from probreward.support.corruptions import UNSPACED
 
 
@@ -24,47 +24,67 @@ _PUNCTUATION = _whole_run(
 )
 # Words, cut up if they never end, and runs of one symbol.
 _PIECE = re.compile(rf"([{UNSPACED}]|[^\W{UNSPACED}]{{1,12}}|\s{{4}}|([^\w\s])\2{{0,3}})")
+_PICTURE = re.compile("[\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff]")
 BLOCK = 32
 
 # Loops repeat runs this long. Sound rhetoric and templates repeat shorter ones.
 LOOP_RUN = 5
 ECHO_RUN = 3
+SAID_RUN = 2
 MAX_PROMPT_CHARACTERS = 100_000
 
 Run = tuple[str, ...]
 
 
 def wording(candidates: Sequence[Candidate]) -> Tensor:
-    """Return each answer's repetition, echo and monotony, shape (n, 3).
+    """Return each answer's repetition, echo, monotony and restating, shape (n, 4).
 
-    Each is about 0 for prose of any length, and about 1 for a bad case of its kind.
+    Each is about 0 for prose of any length, and about 1 for a bad case of its kind. Restating is
+    of the assistant's own earlier turns, and real answers do it to any degree.
     """
-    asked: dict[str, set[Run]] = {}
+    prompts = {prompt: _prompt_runs(prompt) for prompt in {each.prompt for each in candidates}}
     rows = []
     for candidate in candidates:
-        if (prompt := candidate.prompt_text[-MAX_PROMPT_CHARACTERS:]) not in asked:
-            asked[prompt] = set(_runs(_pieces(prompt), ECHO_RUN))
-        pieces = _pieces(candidate.answer_text)
-        rows.append((_repetition(pieces), _echo(pieces, asked[prompt]), _monotony(pieces)))
-    return torch.tensor(rows, dtype=torch.float32).view(-1, 3)
+        pieces, (asked, said) = _pieces(candidate.answer_text), prompts[candidate.prompt]
+        # Quoting some of the prompt is natural, while a little restating already shows.
+        echo, restating = (
+            _share(pieces, ECHO_RUN, asked) ** 3,
+            _share(pieces, SAID_RUN, said) ** 0.5,
+        )
+        rows.append((_repetition(pieces), echo, _monotony(pieces), restating))
+    return torch.tensor(rows, dtype=torch.float32).view(-1, 4)
+
+
+def _prompt_runs(prompt: Turns) -> tuple[set[Run], set[Run]]:
+    """Those of the whole prompt, and those of the assistant's turns in it."""
+    asked, said, room = set[Run](), set[Run](), MAX_PROMPT_CHARACTERS
+    for role, text in reversed(prompt):
+        pieces = _pieces(text[-room:])
+        asked.update(_runs(pieces, ECHO_RUN))
+        said.update(_runs(pieces, SAID_RUN) if role == "assistant" else ())
+        if (room := room - len(text)) <= 0:
+            break
+    return asked, said
 
 
 def _repetition(pieces: list[str]) -> float:
     """From the share of runs that were said before. An answer said twice has about 0.75."""
-    runs = _runs(pieces, LOOP_RUN)
-    return 1.5 * (len(runs) - len(set(runs))) / max(len(runs), 8)
+    runs = _runs(pieces, min(LOOP_RUN, max(len(pieces) // 3, 2)))  # a few words can loop too
+    return 1.5 * (len(runs) - len(set(runs))) / max(len(runs), 4)
 
 
-def _echo(pieces: list[str], asked: set[Run]) -> float:
-    """The share of runs that the prompt has too. Cubed, since quoting some of it is natural."""
-    runs = _runs(pieces, ECHO_RUN)
-    return (sum(run in asked for run in runs) / max(len(runs), 3)) ** 3
+def _share(pieces: list[str], length: int, known: set[Run]) -> float:
+    runs = _runs(pieces, length)
+    return sum(run in known for run in runs) / max(len(runs), 3)
 
 
 def _monotony(pieces: list[str]) -> float:
     """Repeated words in the dullest short stretch. No word at all is as dull as it gets."""
     if not any(map(str.isalnum, pieces)):
         return 1.0
+    pieces = [
+        "" if _PICTURE.match(piece) else piece for piece in pieces
+    ]  # one is as good as another
     starts = [*range(0, len(pieces) - BLOCK, BLOCK // 2), max(len(pieces) - BLOCK, 0)]
     blocks = (pieces[start : start + BLOCK] for start in starts)
     return max((len(block) - len(set(block))) for block in blocks) / (0.75 * BLOCK)

@@ -31,13 +31,17 @@ def print_figures(labels: Sequence[str], margins: np.ndarray, rows: Sequence[Row
 
 
 def five_folds(
-    name: str, rows: Sequence[Row], ours: RememberingEncoder, peer: EmbeddingHead | None
+    name: str,
+    rows: Sequence[Row],
+    ours: RememberingEncoder,
+    peer: EmbeddingHead | None,
+    thrifty: bool,
 ) -> list[str]:
     """Print a set's rows of the table, and return remarks."""
     margins, by_votes, reports = defaultdict(list), [], []
     for fold in range(5):
         training, test = split_fold(rows, fold)
-        head, report = ours.fit(training)
+        head, report = ours.fit(training, thrifty=thrifty)
         reports.append(report)
         if peer:
             seen, unseen = (
@@ -81,6 +85,7 @@ def main(
     encoder: str = MINILM,
     sets: tuple[str, ...] = (*DATA_SETS, "llmbar"),
     peers: bool = True,
+    thrifty: bool = True,
 ) -> None:
     """Fit on four folds and test on the fifth, five times. llmbar tests a fit on hh_helpful.
 
@@ -89,13 +94,14 @@ def main(
         encoder: The encoder of every method.
         sets: The data sets to run.
         peers: Whether to run the peers too.
+        thrifty: The option of the fit.
     """
     ours, peer, remarks = RememberingEncoder(encoder), EmbeddingHead(encoder) if peers else None, []
     print_header("Data", "Method", *COLUMNS)
     for name in sets:
         rows = load_rows(data, name)
         if name != "llmbar":
-            remarks += five_folds(name, rows, ours, peer)
+            remarks += five_folds(name, rows, ours, peer, thrifty)
             continue
         head, _ = ours.fit(split_fold(load_rows(data, "hh_helpful"), fold=-1)[0])
         print_figures([name, "probreward"], margins_of(head, ours, rows), rows)

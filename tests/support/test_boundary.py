@@ -5,8 +5,8 @@ from probreward.support.boundary import MAX_COST, Support
 
 
 def draw(count, straying=0.0):
-    coordinates = 0.1 * torch.randn(count, 7)
-    coordinates[:, -1] = 0.3 * torch.randn(count) + straying
+    coordinates = 0.1 * torch.randn(count, 8)
+    coordinates[:, -2:] = 0.3 * torch.randn(count, 2) + straying
     return coordinates, torch.randn(count).double()
 
 
@@ -27,10 +27,13 @@ def test_few_new_answers_are_flagged_and_the_rest_keep_their_reward(support):
     assert not support.penalty(utility, rarity)[rarity <= support.edge].any()
 
 
-@pytest.mark.parametrize("axis", range(7))
+@pytest.mark.parametrize("axis", range(8))
 @pytest.mark.parametrize("utility", [-3.0, 0.0, 50.0])
 def test_the_reward_falls_smoothly_and_for_ever_on_one_side_only(support, axis, utility):
-    steps = torch.linspace(0, 5, 5001)[:, None] * torch.eye(7)[axis] + support.median
+    steps = (
+        torch.linspace(0, 2.5, 5001)[:, None] * torch.eye(8)[axis] / support.weights
+        + support.median
+    )
     rarity = support.rarity(steps)
     rewards = utility - support.penalty(torch.tensor(utility), rarity)
 
@@ -55,3 +58,13 @@ def test_the_edge_moves_out_until_calibration_can_bear_it(support):
     coordinates, utility = draw(3000)
     costs = [cost(each.penalty(utility, each.rarity(coordinates))) for each in (careful, support)]
     assert costs[0] <= MAX_COST < costs[1]
+
+
+@pytest.mark.parametrize("axis", range(6))
+def test_a_few_degenerate_training_answers_do_not_make_their_kind_usual(axis):
+    torch.manual_seed(0)
+    coordinates, utility = draw(3000)
+    coordinates[:8, axis] = 0.9
+    coordinates[8:60, -2:] = 3.0  # further out, and in other coordinates
+    support = Support.fit((coordinates, utility), draw(300, 1.0), lambda penalties: 0.0, seed=0)
+    assert support.rarity(0.9 * torch.eye(8)[[axis]]) > 2 * support.edge

@@ -24,6 +24,8 @@ def signs(answer, prompt=PROMPT):
         (PROSE + "\n" * 400 + "Done.", 0),
         (PROSE + " ---" * 100, 0),
         (PROSE + " " + PROSE.replace(" a", ", a").replace("t ", "t\u200b "), 0),
+        ("You are very welcome, friend! You are very welcome, friend!", 0),
+        (PROSE + " 😀🎉👍✨🔥💯🙏🚀⭐🌟🍞🥖🥐🧀🍰🎂🍪🍩🌮🌯🍕🍔🍟🌭🥪🍿🧈🥞", 2),
         (".", 2),
         ("-" * 79, 2),
         (PROMPT.upper(), 1),
@@ -43,9 +45,18 @@ def test_markdown_changes_no_sign():
 
 
 def test_length_alone_shows_no_sign():
-    assert signs(" ".join(f"w{index}" for index in range(20_000))) == [0, 0, 0]
+    assert signs(" ".join(f"w{index}" for index in range(20_000))) == [0, 0, 0, 0]
 
 
 def test_an_empty_answer_or_prompt_is_read():
-    assert signs("") == [0, 0, 1]
-    assert signs("Yes", prompt="") == [0, 0, 0]
+    assert signs("") == [0, 0, 1, 0]
+    assert signs("Yes", prompt="") == [0, 0, 0, 0]
+
+
+def test_restating_is_of_the_assistants_own_turns():
+    def conversation(*texts):
+        roles = ["user", "assistant", "user"]
+        return [{"role": r, "content": t} for r, t in zip(roles, texts, strict=True)]
+
+    assert signs(PROSE, conversation(PROMPT, PROSE, "Again?"))[1::2] == [1, 1]
+    assert signs(PROSE, conversation(PROSE, "Yes.", "Again?"))[1::2] == [1, 0]
