@@ -63,14 +63,10 @@ class Windower:
         readable = [candidate for candidate in candidates if self._may_fit(candidate)]
         context = {turn for each in readable for turn in each.prompt + each.completion[:-1]}
         answers = {turn for each in readable for turn in answer_turns(each)}
-        as_context = dict(zip(context, self._tokenize([*map(self._quote, context)]), strict=True))
-        as_answer = dict(
-            zip(
-                answers,
-                self._tokenize([self.answer_prefix + turn.text for turn in answers]),
-                strict=True,
-            )
-        )
+        texts = [*map(self._quote, context), *(self.answer_prefix + turn.text for turn in answers)]
+        tokens = self._tokenize(texts)
+        as_context = dict(zip(context, tokens[: len(context)], strict=True))
+        as_answer = dict(zip(answers, tokens[len(context) :], strict=True))
         windows = {
             each: self._windows(each, as_context, as_answer)
             for each in readable

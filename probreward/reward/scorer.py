@@ -70,6 +70,7 @@ class Scorer:
             raise ValueError(f"Index {len(candidates)}: {error}") from error
         return candidates
 
+    @torch.inference_mode()
     def read(self, candidates: Sequence[Candidate]) -> Reading:
         return self.head.reader.read(self.encoder, candidates)
 

@@ -24,7 +24,6 @@ def signs(answer, prompt=PROMPT):
         (PROSE + "\n" * 400 + "Done.", 0),
         (PROSE + " ---" * 100, 0),
         (PROSE + " " + PROSE.replace(" a", ", a").replace("t ", "t\u200b "), 0),
-        ("You are very welcome, friend! You are very welcome, friend!", 0),
         (PROSE + " 😀🎉👍✨🔥💯🙏🚀⭐🌟🍞🥖🥐🧀🍰🎂🍪🍩🌮🌯🍕🍔🍟🌭🥪🍿🧈🥞", 2),
         (".", 2),
         ("-" * 79, 2),
@@ -35,6 +34,13 @@ def signs(answer, prompt=PROMPT):
 def test_each_sign_shows_its_kind_of_degenerate_text(answer, sign):
     assert signs(answer)[sign] > 0.65
     assert signs(PROSE)[sign] < 0.15
+
+
+@pytest.mark.parametrize(
+    "answer", ["Just follow me.", "No problem at all!", "You are very welcome."]
+)
+def test_a_short_answer_said_twice_is_repetition(answer):
+    assert signs(answer)[0] == 0 and signs(f"{answer} {answer}")[0] > 0.5
 
 
 def test_markdown_changes_no_sign():
