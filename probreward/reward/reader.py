@@ -10,7 +10,6 @@ from torch import Tensor
 from probreward.data.records import Candidate
 from probreward.encoding.encoder import Encoder
 from probreward.reward.features import FeatureMap
-from probreward.support.contrast import UNSEEN
 from probreward.support.coordinates import NAMES, Coordinates
 from probreward.support.lessons import Examples
 
@@ -53,8 +52,7 @@ class Reader:
     coordinates: Coordinates
 
     def read(self, encoder: Encoder, candidates: Sequence[Candidate]) -> Reading:
-        encoded = self.feature_map.encode(encoder, candidates)
-        return self(Examples(candidates, encoded, torch.full((len(candidates),), UNSEEN)))
+        return self(Examples.unseen(candidates, self.feature_map.encode(encoder, candidates)))
 
     def __call__(self, answers: Examples) -> Reading:
         coordinates, relations = self.coordinates(answers)

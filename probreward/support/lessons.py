@@ -10,7 +10,7 @@ from torch import Tensor
 from probreward.data.records import Candidate
 from probreward.encoding.encoded import NUM_PARTS, Encoded
 from probreward.support import corruptions
-from probreward.support.contrast import Contrast, Parts
+from probreward.support.contrast import UNSEEN, Contrast, Parts
 from probreward.support.corruptions import Rewrite, as_tail, draw_material
 
 # How many examples of each are encoded.
@@ -31,6 +31,10 @@ class Examples(NamedTuple):
     candidates: Sequence[Candidate]
     encoded: Encoded
     folds: Tensor
+
+    @classmethod
+    def unseen(cls, candidates: Sequence[Candidate], encoded: Encoded) -> "Examples":
+        return cls(candidates, encoded, torch.full((len(candidates),), UNSEEN))
 
     @property
     def parts(self) -> Parts:

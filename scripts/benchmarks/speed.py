@@ -22,6 +22,7 @@ from probreward import RewardModel
 from probreward.encoding.windows import Window
 from probreward.metrics import log_losses
 from probreward.reward.config import Scoring
+from probreward.support.lessons import Examples
 
 
 def added_by_support(model: RewardModel, prompts: list[str], answers: list[str], size: int) -> str:
@@ -43,7 +44,7 @@ def added_by_support(model: RewardModel, prompts: list[str], answers: list[str],
             candidates = scorer.candidates(prompts[start:][:size], answers[start:][:size])
             reader = scorer.head.reader
             encoded, encoding = timed(reader.feature_map.encode, scorer.encoder, candidates)
-            reading, summarising = timed(reader, candidates, encoded)
+            reading, summarising = timed(reader, Examples.unseen(candidates, encoded))
             _, predicting = timed(scorer.head.predict, reading, Scoring())
             added += summarising + predicting
             total += encoding + summarising + predicting
