@@ -21,12 +21,11 @@ from common import (
     timed,
 )
 from jsonargparse import auto_cli
-from peers import EmbeddingHead, FineTune
+from peers import EmbeddingHead, FineTune, fit_bradley_terry
 from remembering import RememberingEncoder, candidates_of
 from text import margins_of
 
 from probreward import RewardModel
-from probreward.evaluation.contenders import Contender
 from probreward.metrics import hits, log_losses
 
 Part = Literal["curves", "fine-tune", "lora", "start"]
@@ -34,6 +33,7 @@ Setting = tuple[float, int]
 SIZES = (100, 300, 1000)
 # Rates and epochs that RewardTrainer may choose among, on an inner split.
 GRID = ((1e-4, 1), (3e-5, 1), (3e-5, 2), (1e-5, 3))
+EXISTING_FOLDS = {3, 4}
 TEMPLATE = "[CLS]{% for m in messages %}{{ m.role }}: {{ m.content }}[SEP]{% endfor %}"
 
 
@@ -107,27 +107,33 @@ def lora(sets: dict[str, list[Row]], encoder: str, folds: Sequence[int], max_pai
 
 
 def start(sets: dict[str, list[Row]], encoder: str, folds: Sequence[int], max_pairs: int) -> None:
-    """The existing model learns from two folds of the first set. New labels come from others."""
-    margins = defaultdict(lambda: defaultdict(list))
-    for fold in folds:
-        taken = {(fold + 1) % 5, (fold + 2) % 5}
-        existing = FineTune(encoder, TEMPLATE, learning_rate=5e-5)
-        first = [row for row in next(iter(sets.values())) if row["fold"] in taken]
-        existing.fit(some(first, max_pairs, fold))
-        with tempfile.TemporaryDirectory() as folder:
-            for each in (existing.model, existing.tokenizer):
-                each.save_pretrained(folder)
-            ours, theirs = RememberingEncoder(folder), Contender.of(folder)
-            for name, rows in sets.items():
-                training, test = split_fold([row for row in rows if row["fold"] not in taken], fold)
-                margins[name][0].extend(gaps(theirs.score(candidates_of(test)).rewards))
+    """The existing model learns from two folds of the first set, which nothing else then uses."""
+    existing = FineTune(encoder, TEMPLATE, learning_rate=5e-5)
+    first = [row for row in next(iter(sets.values())) if row["fold"] in EXISTING_FOLDS]
+    existing.fit(some(first, max_pairs, 0))
+    with tempfile.TemporaryDirectory() as folder:
+        for each in (existing.model, existing.tokenizer):
+            each.save_pretrained(folder)
+        ours = RememberingEncoder(folder)
+
+        def their_gaps(rows: list[Row]) -> np.ndarray:
+            return gaps(ours.encode(candidates_of(rows), ours.layers).output.double().numpy())
+
+        print_header("Labels", *map(str, SIZES))
+        for name, rows in sets.items():
+            rows = [row for row in rows if row["fold"] not in EXISTING_FOLDS]
+            margins = defaultdict(lambda: defaultdict(list))
+            for fold in sorted(set(folds) - EXISTING_FOLDS):
+                training, test = split_fold(rows, fold)
+                unscaled = their_gaps(test)
                 for size in SIZES:
-                    margins[name][size].extend(
-                        margins_of(ours.fit(some(training, size, fold))[0], ours, test)
-                    )
-    print_header("Labels from", "The existing model", *(f"With {size} labels" for size in SIZES))
-    for name, by_size in margins.items():
-        print_row(name, *map(figures, by_size.values()))
+                    part = some(training, size, fold)
+                    (slope,) = fit_bradley_terry(their_gaps(part)[:, None], part)
+                    margins["as it comes"][size].extend(unscaled)
+                    margins["with a temperature"][size].extend(max(slope, 1e-9) * unscaled)
+                    margins["probreward"][size].extend(margins_of(ours.fit(part)[0], ours, test))
+            for method, by_size in margins.items():
+                print_row(f"{name}, {method}", *map(figures, by_size.values()))
 
 
 def main(
