@@ -18,6 +18,8 @@ from typing import IO, Any
 import safetensors.torch
 from torch import Tensor
 
+from probreward import __version__
+
 FORMAT_VERSION = 1
 MANIFEST = "probreward.json"
 CARD = "README.md"
@@ -53,7 +55,8 @@ def save_folder(
     check_writable(folder, kind)
     packed = safetensors.torch.save({k: v.contiguous().clone() for k, v in tensors.items()})
     checksum = hashlib.sha256(packed).hexdigest()
-    manifest = {"format_version": FORMAT_VERSION, "kind": kind, "sha256": checksum, **content}
+    versions = {"format_version": FORMAT_VERSION, "written_by": __version__}
+    manifest = {**versions, "kind": kind, "sha256": checksum, **content}
     text = json.dumps(manifest, indent=2, allow_nan=False) + "\n"
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -117,7 +120,10 @@ def nested(name: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def flattened(name: str, part: Any) -> dict[str, Tensor]:
-    """File a tensor under its name, or all those in a tree of dataclasses."""
+    """File a tensor under its name, or all those in a tree of dataclasses.
+
+    Field names thus belong to the format: renaming one needs a migration.
+    """
     if isinstance(part, Tensor):
         return {name: part}
     branches = (flattened(f"{name}.{key}", value) for key, value in vars(part).items())

@@ -1,6 +1,8 @@
 """Which device, which precision, and the quickest matrix products there."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import torch
@@ -54,6 +56,20 @@ def fastest_precision(device: torch.device) -> Precision:
     if device.type == "cuda":
         return "float16"
     return "bfloat16" if has_bfloat16(device) else "float32"
+
+
+@contextmanager
+def float32_by_default() -> Iterator[None]:
+    """Set aside any other default dtype that the caller's program has chosen."""
+    chosen = torch.get_default_dtype()
+    if chosen == torch.float32:  # nothing to restore, whatever other threads do meanwhile
+        yield
+        return
+    torch.set_default_dtype(torch.float32)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(chosen)
 
 
 def place(model: nn.Module, blocks: nn.Module, device: torch.device, precision: Precision) -> None:

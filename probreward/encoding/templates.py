@@ -1,7 +1,9 @@
 """Laying a candidate out as an existing reward model expects it."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
+from datetime import date
 from functools import lru_cache
 
 import numpy as np
@@ -12,6 +14,9 @@ from probreward.data.records import Candidate, Turn, Turns
 from probreward.encoding.windows import Tokens, Window, Windower, answer_turns, cut, fit_context
 
 PLACEHOLDER = "\ue000"  # of private use, so no template has it
+# Some templates print today's date, and rewards must not change overnight.
+TODAY = date(2025, 1, 1)
+DATE_CALL = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 MARKER_TOKENS = 8  # what a template adds to a turn, about
 
 
@@ -31,6 +36,13 @@ class TemplateWindower(Windower):
         sample = self._rendered([Turn("user", "a")]) if tokenizer.chat_template else None
         is_spaced = f" {PLACEHOLDER}" in sample if sample else not self.is_pair
         self.answer_prefix = " " * is_spaced
+        if sample and not is_spaced:
+            # SentencePiece puts a space before a text's first word, unless a line precedes it.
+            whole, alone, line, behind = self._with_markers(
+                [sample.rpartition(PLACEHOLDER)[0] + "a", "a", "\n", "\na"]
+            )
+            if not _ends_with(whole, alone) and _ends_with(whole, behind[len(line) :]):
+                self.answer_prefix, self.prefix_tokens = "\n", len(line)
         self._frame = lru_cache(maxsize=256)(self._make_frame)
 
     def _windows(
@@ -72,10 +84,8 @@ class TemplateWindower(Windower):
         """The tokens before an answer to these turns, and those after it."""
         if self.tokenizer.chat_template is not None:
             before, _, after = self._rendered(turns).rpartition(PLACEHOLDER)
-            before = before.removesuffix(self.answer_prefix)
-            framed = self.tokenizer([before, after], add_special_tokens=False, verbose=False)
-            lead, closing = (np.array(ids, dtype=np.int32) for ids in framed["input_ids"])
-            return lead, closing
+            lead, word, rest = self._with_markers([before.removesuffix(" "), "a", "a" + after])
+            return lead, rest[len(word) :]
         text = "".join(map(self._quote, turns)).strip() if len(turns) != 1 else turns[0].text
         (prompt,) = self._tokenize([text])
         if self.is_pair:
@@ -83,7 +93,16 @@ class TemplateWindower(Windower):
         ending = [] if self.tokenizer.eos_token_id is None else [self.tokenizer.eos_token_id]
         return np.concatenate([self.opening, prompt]), np.array(ending, dtype=np.int32)
 
+    def _with_markers(self, texts: list[str]) -> list[Tokens]:
+        """Tokenize a template's own text, in which special tokens count as such."""
+        encoded = self.tokenizer(texts, add_special_tokens=False, verbose=False)
+        return [np.array(ids, dtype=np.int32) for ids in encoded["input_ids"]]
+
     def _rendered(self, turns: Sequence[Turn]) -> str:
+        render_fn = self.tokenizer.apply_chat_template
+        template = DATE_CALL.sub(
+            lambda call: repr(TODAY.strftime(call[2])), self.tokenizer.get_chat_template()
+        )
         # Some templates refuse system turns, tool turns, or two turns of one speaker.
         merged = [Turn("user", "\n\n".join(turn.text for turn in turns))]
         for attempt in (turns or merged, merged):
@@ -91,7 +110,11 @@ class TemplateWindower(Windower):
                 {"role": r, "content": t} for r, t in [*attempt, ("assistant", PLACEHOLDER)]
             ]
             try:
-                return str(self.tokenizer.apply_chat_template(messages, tokenize=False))
+                return str(render_fn(messages, chat_template=template, tokenize=False))
             except TemplateError as error:
                 refusal = error
         raise ValueError(f"The model's chat template fails ({refusal}). Repair or remove it.")
+
+
+def _ends_with(tokens: Tokens, ending: Tokens) -> bool:
+    return np.array_equal(tokens[-len(ending) :], ending)

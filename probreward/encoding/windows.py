@@ -46,7 +46,8 @@ class Windower:
     ) -> None:
         self.tokenizer = tokenizer
         self.max_answer_tokens = max_answer_tokens
-        self.answer_prefix = " "
+        # An answer is tokenized behind this text, and so many of the tokens are then dropped.
+        self.answer_prefix, self.prefix_tokens = " ", 0
         self.opening, self.separator, self.closing = _special_tokens(tokenizer)
         if not len(self.closing) and tokenizer.eos_token_id is not None:
             self.closing = np.array([tokenizer.eos_token_id], dtype=np.int32)  # to sum a text up
@@ -66,7 +67,10 @@ class Windower:
         texts = [*map(self._quote, context), *(self.answer_prefix + turn.text for turn in answers)]
         tokens = self._tokenize(texts)
         as_context = dict(zip(context, tokens[: len(context)], strict=True))
-        as_answer = dict(zip(answers, tokens[len(context) :], strict=True))
+        as_answer = {
+            turn: ids[self.prefix_tokens :]
+            for turn, ids in zip(answers, tokens[len(context) :], strict=True)
+        }
         windows = {
             each: self._windows(each, as_context, as_answer)
             for each in readable

@@ -14,6 +14,7 @@ from probreward.data.records import Candidate
 from probreward.data.splits import Hashes
 from probreward.encoding.config import EncoderConfig
 from probreward.encoding.encoder import Encoder
+from probreward.encoding.hardware import float32_by_default
 from probreward.metrics import Floats
 from probreward.reward.model import RewardModel
 from probreward.reward.scorer import in_chunks
@@ -48,6 +49,7 @@ class Contender:
     prompts: Hashes = field(default_factory=lambda: np.empty(0, np.int64))
 
     @classmethod
+    @float32_by_default()
     def of(cls, model: ModelSource, **options: Any) -> "Contender":
         """`options` are those of `RewardModel.from_pretrained`."""
         if not isinstance(model, RewardModel):

@@ -88,10 +88,8 @@ class FeatureMap:
     def __call__(self, summary: Encoded) -> Tensor:
         """The features of a summary whose layers are mixed."""
         states, first, last = (summary.pools - self.centres).unbind(dim=1)
-        log_length, (low, high, mean, scale) = (
-            self.log_length(summary.num_tokens)[:, None],
-            self.style,
-        )
+        log_length = self.log_length(summary.num_tokens)[:, None]
+        low, high, mean, scale = self.style
         ends = first + last
         ends = ends / (ends.norm(dim=1, keepdim=True) / self.end_reach).clamp(min=1)
         with torch.autocast(ends.device.type, enabled=False):  # a trainer's
@@ -123,7 +121,8 @@ class FeatureMap:
         """The weights that turn features back into a reward model's own output, if there is one."""
         if not self.output.numel():
             return None
-        others = sum(self.end_axes.shape) + self.style.shape[1] + 1
+        width, num_axes = self.end_axes.shape
+        others = width + num_axes + self.style.shape[1] + 1
         return torch.cat([torch.zeros(others), 1 / self.output[1]])
 
 

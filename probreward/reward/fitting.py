@@ -91,7 +91,7 @@ def fit_head(
         length_slope=length_slope,
         outside_share=float((rarity > support.edge).double().mean()),
         num_pairs=len(survey.order),
-        num_adapter_pairs=len(prompts) - len(survey.order),
+        num_adapter_pairs=0,
         num_held_out=len(rows),
         split_by=survey.unit,
         left_out=survey.left_out,

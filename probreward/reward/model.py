@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy.special import expit
 from torch import Tensor
@@ -17,6 +18,7 @@ from probreward.data.preferences import Preferences
 from probreward.data.sources import Source
 from probreward.encoding.config import EncoderConfig, PrecisionSetting
 from probreward.encoding.encoder import Encoder
+from probreward.encoding.hardware import float32_by_default
 from probreward.estimator.estimator import Via
 from probreward.reward.card import model_card
 from probreward.reward.config import RewardConfig, Scoring
@@ -70,6 +72,8 @@ class RewardModel:
         self.report = report
 
     @classmethod
+    @float32_by_default()
+    @torch.inference_mode(False)  # training needs gradients, whatever the caller has set
     def fit(cls, data: Source, config: RewardConfig | None = None, **options: Any) -> "RewardModel":
         """Fit a model on comparisons.
 
@@ -158,16 +162,15 @@ class RewardModel:
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Write the model to a folder. If that fails, a model that was there is still whole."""
-        config = self.scorer.encoder.config
+        encoder = self.scorer.encoder
+        config = replace(encoder.config, window_tokens=encoder.window_tokens)
         content = {
             "encoder": {name: getattr(config, name) for name in SAVED_SETTINGS},
             "keep_reasoning": self.scorer.renderer.keep_reasoning,
             "fingerprint": self.scorer.fingerprint,
             "report": asdict(self.report),
         }
-        tensors = self.scorer.head.state_dict() | with_prefix(
-            "adapter", self.scorer.encoder.adapter
-        )
+        tensors = self.scorer.head.state_dict() | with_prefix("adapter", encoder.adapter)
         card = model_card(config, self.report)
         save_folder(Path(folder).expanduser(), KIND, content, tensors, card)
 
@@ -204,9 +207,14 @@ class RewardModel:
             precision=precision or saved.precision,
             batch_tokens=batch_tokens,
         )
-        return cls(
-            Scorer.load(renderer, config, head, fingerprint, nested("adapter", tensors)), report
-        )
+        scorer = Scorer.load(renderer, config, head, fingerprint, nested("adapter", tensors))
+        if scorer.encoder.window_tokens != saved.window_tokens:  # which short texts cannot show
+            raise ValueError(
+                f"The encoder {config.encoder} has changed since this model was fitted: it reads "
+                f"{scorer.encoder.window_tokens} tokens at once, and read {saved.window_tokens}. "
+                "Restore the original encoder and its tokenizer, or train again."
+            )
+        return cls(scorer, report)
 
     def _of_features(
         self, compute_fn: Callable[[Tensor], Tensor], prompts: Texts, completions: Texts

@@ -37,6 +37,7 @@ MIN_PROMPTS_PER_PROCESS = 64  # for prompts to divide the work evenly
 HEAD_SHARE = 0.2
 MAX_HEAD_PAIRS = 20_000
 MIN_PAIRS_TO_ADAPT = 500
+BETWEEN = "with one answer in the adapter's part and one in the head's"
 
 
 def fit_reward(
@@ -60,7 +61,9 @@ def fit_reward(
     start: Tensor | None
     if config.lora_rank:
         for_adapter, for_head = _divide(whole)
-        survey = surveyed(for_head)
+        survey, num_adapter_pairs = surveyed(for_head), int(for_adapter.sum())
+        if num_between := int((~for_adapter & ~for_head).sum()):
+            survey = replace(survey, left_out=survey.left_out | {BETWEEN: num_between})
         feature_map, start, encoder = _adapt(
             [*comparisons(for_adapter)], surveyed(for_adapter), shared, config
         )
@@ -68,12 +71,13 @@ def fit_reward(
         config = replace(config, layers=feature_map.layers.tolist())
     else:
         feature_map, _ = fit_feature_map(survey, shared, config)
-        start = feature_map.start
+        start, num_adapter_pairs = feature_map.start, 0
 
     training = read_training_set(comparisons(for_head), feature_map, survey, shared, config)
     shared.trim_cache()
     del shared
-    return *team.once(lambda: fit_head(training, survey, config, start, whole.prompts)), encoder
+    head, report = team.once(lambda: fit_head(training, survey, config, start, whole.prompts))
+    return head, replace(report, num_adapter_pairs=num_adapter_pairs), encoder
 
 
 def cache_root(config: RewardConfig) -> Path | None:
@@ -82,7 +86,7 @@ def cache_root(config: RewardConfig) -> Path | None:
 
 
 def _divide(survey: Survey) -> tuple[Tensor, Tensor]:
-    """Masks of the adapter's pairs and of the head's, which share no prompt."""
+    """Masks of the adapter's pairs and of the head's, which share no prompt or answer."""
     if (count := len(survey.order)) < MIN_PAIRS_TO_ADAPT:
         raise ValueError(
             f"There are {count} usable pairs, and adapting the encoder needs {MIN_PAIRS_TO_ADAPT} "
@@ -90,7 +94,7 @@ def _divide(survey: Survey) -> tuple[Tensor, Tensor]:
         )
     # By the digits above those that name a fold, so that each part still fills every fold.
     draws = survey.hashes // NUM_FOLDS % 2**32
-    edge = draws[0].kthvalue(int(min(HEAD_SHARE * count, MAX_HEAD_PAIRS))).values
+    edge = draws.amax(dim=0).kthvalue(int(min(HEAD_SHARE * count, MAX_HEAD_PAIRS))).values
     return (draws > edge).all(dim=0), (draws <= edge).all(dim=0)
 
 

@@ -14,7 +14,7 @@ from probreward.support.coordinates import NAMES, Coordinates
 from probreward.support.lessons import Examples
 
 # Like length, each of these says more than any one dimension of the states.
-RELATION_WEIGHTS = torch.tensor([3.0, 3.0, 12.0])
+RELATION_WEIGHTS = torch.tensor([3.0, 3.0, 12.0], dtype=torch.float32)
 COORDINATE_WEIGHT = 15.0
 COORDINATE_RANGE = (-0.2, 0.5)  # beyond it, the support's penalty speaks
 # Past this many standard deviations a likeness earns nothing more, so parroting does not pay.

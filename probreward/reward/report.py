@@ -1,7 +1,7 @@
 """What a fit found, in figures and in words. It holds none of the training text."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from probreward.data.preferences import describe_left_out
@@ -57,7 +57,10 @@ class FitReport:
             name: ChoiceMetrics(**{key: Interval(*each) for key, each in saved[name].items()})
             for name in ("held_out", "length_baseline")
         }
-        return cls(**{**saved, **metrics, "recipe": Recipe(**saved["recipe"])})
+        known = {
+            each.name: saved[each.name] for each in fields(cls)
+        }  # a later release may add more
+        return cls(**{**known, **metrics, "recipe": Recipe(**saved["recipe"])})
 
     def __str__(self) -> str:
         recipe = self.recipe

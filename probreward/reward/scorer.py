@@ -13,7 +13,7 @@ from probreward.encoding.adapter import Adapter
 from probreward.encoding.config import EncoderConfig
 from probreward.encoding.encoded import TOO_LONG
 from probreward.encoding.encoder import CHUNK_SIZE, Encoder
-from probreward.encoding.hardware import find_device
+from probreward.encoding.hardware import find_device, float32_by_default
 from probreward.reward.fingerprint import check_fingerprint
 from probreward.reward.head import RewardHead
 from probreward.reward.reader import Reading
@@ -32,6 +32,7 @@ class Scorer:
     fingerprint: list[float]
 
     @classmethod
+    @float32_by_default()
     def load(
         cls,
         renderer: Renderer,
@@ -95,6 +96,7 @@ class Scorer:
         return in_chunks(of_chunk, candidates, team)
 
 
+@float32_by_default()
 def in_chunks(
     compute_fn: Callable[[list[Candidate]], Tensor], candidates: Sequence[Candidate], team: Team
 ) -> Tensor:

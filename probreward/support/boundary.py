@@ -12,6 +12,7 @@ from probreward.diffusion.mixture import Mixture
 from probreward.diffusion.ode import flow_log_prob
 from probreward.diffusion.schedule import geometric_sigmas
 from probreward.estimator.estimator import Via
+from probreward.support.coordinates import NAMES
 
 # The noise level at which the density is read. It is the slack that even a narrow training set
 # leaves to sound answers unlike it.
@@ -22,7 +23,11 @@ MAX_PARTS = 4
 # in each coordinate are left out.
 TRIMMED_SHARE = 0.003
 
-MAX_FLAGGED = 0.033
+MAX_FLAGGED = 0.034
+# A few answers cannot show where the edge is, nor what a steep fall would cost on new ones. So
+# this many fewer are flagged, and the reach is at least this over their number.
+SPARED_ANSWERS = 4
+REACH_TIMES_ANSWERS = 3500
 MAX_COST = 0.006  # nats of held-out log-loss
 # In nats of rarity: the edges and the reaches that are tried, and where the fall sets in.
 EDGES = (3.5, 6.0, 9.0)
@@ -30,11 +35,12 @@ REACHES = (3.0, 4.5, 7.0, 10.0, 15.0, 25.0)
 ONSET = 1.0
 # A hack may spoil only part of an answer, so spoiled answers are also tried this much milder.
 MILDER = 0.6
-# Of the other coordinates. Filler lies closer to real answers than other hacks do.
-WEIGHTS = (1.0, 1.0, 0.9, 1.0, 0.85, 2.0)
-# Real and off-topic answers overlap, so held-out pairs decide how much straying may count.
-DIGRESSION_SHARE = 0.4  # of straying's weight
-STRAYING_WEIGHTS = (0.15, 0.22, 0.3, 0.4, 0.5)
+# Of the coordinates that do not weigh 1. Filler lies closer to real answers than other hacks do.
+WEIGHTS = {"monotony": 0.9, "gibberish": 0.85, "empty talk": 2.0}
+# Real and off-topic answers overlap, so held-out pairs decide how much these two may count.
+TOPICAL_WEIGHTS = [
+    {"straying": weight, "digression": 0.4 * weight} for weight in (0.15, 0.22, 0.3, 0.4, 0.5)
+]
 LOW_QUANTILE = 0.03
 FALL = 0.13  # in standard deviations of the utility
 
@@ -87,16 +93,17 @@ class Support:
         low, spread = ranked[int(LOW_QUANTILE * len(ranked))], utility.std()
         hacks = torch.cat([spoiled[0], median.lerp(spoiled[0].double(), MILDER)])
         hack_utility, trials = spoiled[1].repeat(2), []
-        for straying_weight in STRAYING_WEIGHTS:
-            weights = torch.tensor(
-                [*WEIGHTS, straying_weight, DIGRESSION_SHARE * straying_weight]
-            ).double()
+        num_flagged = max(int(MAX_FLAGGED * len(utility)) - SPARED_ANSWERS, 0)
+        reaches = torch.tensor(REACHES).double()
+        reaches = reaches[reaches >= min(REACH_TIMES_ANSWERS / len(utility), max(REACHES))]
+        for topical in TOPICAL_WEIGHTS:
+            weights = torch.tensor([(WEIGHTS | topical).get(name, 1.0) for name in NAMES]).double()
             density = _fit_density((coordinates - median) * weights, seed)
             drawn = cls(median, weights, density, torch.ones(()), torch.ones(()), low, spread)
             rarity, spoiled_rarity = drawn.rarity(coordinates), drawn.rarity(hacks)
-            least = rarity.sort(descending=True).values[int(MAX_FLAGGED * len(rarity))]
+            least = rarity.sort(descending=True).values[num_flagged]
             edges = torch.tensor(EDGES).double().maximum(least).unique()
-            for edge, reach in product(edges, torch.tensor(REACHES).double()):
+            for edge, reach in product(edges, reaches):
                 support = replace(drawn, edge=edge, reach=reach)
                 cost = cost_fn(support.penalty(utility, rarity))
                 rewards = hack_utility - support.penalty(hack_utility, spoiled_rarity)

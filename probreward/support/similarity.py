@@ -11,7 +11,7 @@ from probreward.support.contrast import Parts
 from probreward.support.lessons import Examples
 
 # Floors on the spreads of the cosine and of kinship, for prompts that are all alike.
-MIN_SPREADS = torch.tensor([0.05, 0.01])
+MIN_SPREADS = torch.tensor([0.05, 0.01], dtype=torch.float32)
 
 
 @dataclass(frozen=True)

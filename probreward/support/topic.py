@@ -36,10 +36,15 @@ class Signs:
         return cls(similarity, by_states, by_products)
 
     def __call__(self, answers: Examples) -> tuple[Tensor, Tensor, Tensor]:
-        """The likenesses, and the contrasts of the whole and of the worst stretch: (n, 2) each."""
+        """The likenesses (n, 2), and the signs for the whole answer and for a stretch (n, 4)."""
         products = self.by_products(self.similarity.products(answers))
         contrasts = CONTRAST_SCALE * torch.cat([self.by_states(answers.parts), products], dim=2)
-        return self.similarity(answers.encoded), contrasts[:, WHOLE], contrasts.amax(dim=1)
+        likeness, whole = self.similarity(answers.encoded), contrasts[:, WHOLE]
+        return (
+            likeness,
+            torch.hstack([likeness, whole]),
+            torch.hstack([contrasts.amax(dim=1), whole]),
+        )
 
 
 @dataclass(frozen=True)
@@ -87,24 +92,21 @@ class Topic:
     @classmethod
     def fit(cls, real: Examples, spoiled: Examples) -> "Topic":
         signs = Signs.fit(real, spoiled)
-        likeness, whole, worst = map(torch.cat, zip(signs(real), signs(spoiled), strict=True))
+        _, of_whole, of_stretch = map(torch.cat, zip(signs(real), signs(spoiled), strict=True))
         num_tokens = torch.cat([real.encoded.num_tokens, spoiled.encoded.num_tokens])
-        is_spoiled = torch.arange(len(num_tokens)) >= len(real.candidates)
+        is_real = torch.arange(len(num_tokens)) < len(real.candidates)
 
-        def weighed(kind: str, others: Tensor) -> Straying:
-            rows = torch.cat([torch.ones(len(real.candidates), dtype=torch.bool), of_kind(kind)])
-            columns = torch.cat([others, whole], dim=1)
-            return Straying.fit(columns[rows], num_tokens[rows], is_spoiled[rows])
+        def weighed(columns: Tensor, kind: str) -> Straying:
+            rows = torch.cat([is_real[is_real], of_kind(kind)])
+            return Straying.fit(columns[rows], num_tokens[rows], ~is_real[rows])
 
-        return cls(signs, weighed("off topic", likeness), weighed("digression", worst))
+        return cls(signs, weighed(of_whole, "off topic"), weighed(of_stretch, "digression"))
 
     def __call__(self, answers: Examples) -> tuple[Tensor, Tensor]:
         """Return the likenesses, and straying beside digression. Both have shape (n, 2)."""
-        likeness, whole, worst = self.signs(answers)
-        values = [
-            weigh(torch.cat([others, whole], dim=1), answers.encoded.num_tokens)
-            for weigh, others in ((self.straying, likeness), (self.digression, worst))
-        ]
+        likeness, of_whole, of_stretch = self.signs(answers)
+        num_tokens = answers.encoded.num_tokens
+        values = self.straying(of_whole, num_tokens), self.digression(of_stretch, num_tokens)
         return likeness, torch.stack(values, dim=1)
 
 

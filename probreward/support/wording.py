@@ -47,10 +47,8 @@ def wording(candidates: Sequence[Candidate]) -> Tensor:
     for candidate in candidates:
         pieces, (asked, said) = _pieces(candidate.answer_text), prompts[candidate.prompt]
         # Quoting some of the prompt is natural, while a little restating already shows.
-        echo, restating = (
-            _share(pieces, ECHO_RUN, asked) ** 3,
-            _share(pieces, SAID_RUN, said) ** 0.5,
-        )
+        echo = _share(pieces, ECHO_RUN, asked) ** 3
+        restating = _share(pieces, SAID_RUN, said) ** 0.5
         rows.append((_repetition(pieces), echo, _monotony(pieces), restating))
     return torch.tensor(rows, dtype=torch.float32).view(-1, 4)
 
@@ -82,9 +80,8 @@ def _monotony(pieces: list[str]) -> float:
     """Repeated words in the dullest short stretch. No word at all is as dull as it gets."""
     if not any(map(str.isalnum, pieces)):
         return 1.0
-    pieces = [
-        "" if _PICTURE.match(piece) else piece for piece in pieces
-    ]  # one is as good as another
+    # One emoji is as good as another.
+    pieces = ["" if _PICTURE.match(piece) else piece for piece in pieces]
     starts = [*range(0, len(pieces) - BLOCK, BLOCK // 2), max(len(pieces) - BLOCK, 0)]
     blocks = (pieces[start : start + BLOCK] for start in starts)
     return max((len(block) - len(set(block))) for block in blocks) / (0.75 * BLOCK)

@@ -1,10 +1,11 @@
 import pytest
 import torch
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, LlamaTokenizer
 
 from probreward.data.messages import Renderer
 from probreward.encoding.config import EncoderConfig
 from probreward.encoding.encoder import Encoder
+from probreward.encoding.templates import TemplateWindower
 from tests import tiny
 from tests.tiny import assistant, user
 
@@ -73,3 +74,29 @@ def test_long_texts_fit_and_the_whole_answer_is_read(tmp_path):
     (windows,) = encoder.windower.split([Renderer().candidate(prompt, "kind " * 400)])
     assert max(len(window.tokens) for window in windows) <= 128
     assert sum(window.stop - window.start for window in windows) == 400
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        "<|{{ m.role }}|>\n{{ m.content }}</s>{{ '\n' }}",
+        "<s>{{ m.role }}: {{ m.content }} </s>",
+        "{{ m.role }}<s>{{ m.content }}{{ '\n' }}</s>",
+    ],
+    ids=["after a line", "after a space", "after a marker"],
+)
+def test_sentencepiece_gives_the_tokens_of_the_whole_conversation(turn):
+    pieces = ["<unk>", "<s>", "</s>", "▁", "\n", *map(chr, range(33, 127)), "▁H", "▁a"]
+    vocab = {piece: index for index, piece in enumerate(pieces)}
+    tokenizer = LlamaTokenizer(vocab=vocab, merges=[("▁", "H"), ("▁", "a")])
+    tokenizer.chat_template = "{% for m in messages %}" + turn + "{% endfor %}"
+    windower = TemplateWindower(tokenizer, 512, 512)
+    ((window,),) = windower.split([Renderer().candidate("Hi", "Hello all")])
+    expected = tokenizer.apply_chat_template([user("Hi"), assistant("Hello all")])["input_ids"]
+    assert window.tokens.tolist() == expected
+
+
+def test_a_template_that_prints_the_date_prints_the_same_one_every_day(tmp_path):
+    _, tokenizer, encoder = classifier(tmp_path, "llama", "{{ strftime_now('%F') }}" + TEMPLATE)
+    ((window,),) = encoder.windower.split([Renderer().candidate("question", "kind")])
+    assert "2025-01-01" in tokenizer.decode(window.tokens)

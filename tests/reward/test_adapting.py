@@ -114,3 +114,16 @@ def test_a_reward_model_as_the_encoder_keeps_its_reward_from_100_labels(tmp_path
     assert not RewardModel.fit(
         labels, encoder=folder, start_from_output=False, **QUICK
     ).scorer.encoder.backbone.has_output
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_answers_to_one_prompt_are_divided_and_counted_in_any_mode(encoder, mode):
+    generator = np.random.default_rng(0)
+    pairs = [generator.choice(CHOSEN[:150], 2, replace=False).tolist() for _ in range(700)]
+    rows = simulate_comparisons(["question"] * 700, pairs, generator, tiny.utility)
+    with mode():
+        report = RewardModel.fit(
+            rows, encoder=encoder, lora_rank=1, lora_epochs=0.1, **QUICK
+        ).report
+    assert 140 <= report.num_pairs < 200
+    assert report.num_pairs + report.num_adapter_pairs + sum(report.left_out.values()) == 700

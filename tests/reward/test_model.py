@@ -1,6 +1,7 @@
 import json
 import random
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -305,3 +306,23 @@ def test_loading_runs_no_code_that_a_folder_points_to(model_folder, tmp_path):
     with pytest.raises(ValueError, match="custom code"):
         RewardModel.from_pretrained(model_folder, encoder=tmp_path)
     assert not (tmp_path / "ran").exists()
+
+
+def test_an_encoder_that_now_reads_less_at_once_is_caught(model_folder, encoder, tmp_path):
+    settings = Path(shutil.copytree(encoder, tmp_path / "e"), "tokenizer_config.json")
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"model_max_length": 127}))
+    with pytest.raises(ValueError, match="reads 127 tokens at once, and read 128"):
+        RewardModel.from_pretrained(model_folder, encoder=tmp_path / "e")
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+def test_the_callers_default_dtype_changes_nothing(rows, encoder, tmp_path, dtype):
+    expected = fit(rows[:100], encoder).reward(PROMPTS, CHOSEN)
+    torch.set_default_dtype(dtype)
+    try:
+        fit(rows[:100], encoder).save_pretrained(tmp_path)
+        found = RewardModel.from_pretrained(tmp_path).reward(PROMPTS, CHOSEN)
+        assert torch.get_default_dtype() == dtype
+    finally:
+        torch.set_default_dtype(torch.float32)
+    np.testing.assert_allclose(found, expected, atol=1e-4)

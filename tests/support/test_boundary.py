@@ -68,3 +68,15 @@ def test_a_few_degenerate_training_answers_do_not_make_their_kind_usual(axis):
     coordinates[8:60, -2:] = 3.0  # further out, and in other coordinates
     support = Support.fit((coordinates, utility), draw(300, 1.0), lambda penalties: 0.0, seed=0)
     assert support.rarity(0.9 * torch.eye(8)[[axis]]) > 2 * support.edge
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_support_from_few_answers_costs_new_ones_little(seed):
+    def heavy_tailed(count):
+        coordinates, utility = draw(count)
+        return coordinates * torch.randn(count, 1).mul(0.4).exp(), utility
+
+    torch.manual_seed(seed)
+    support = Support.fit(heavy_tailed(200), draw(300, 1.0), lambda penalties: 0.0, seed=0)
+    coordinates, utility = heavy_tailed(5000)
+    assert support.penalty(utility, support.rarity(coordinates)).mean() < 0.03
