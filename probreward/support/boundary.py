@@ -27,7 +27,7 @@ MAX_FLAGGED = 0.034
 # A few answers cannot show where the edge is, nor what a steep fall would cost on new ones. So
 # this many fewer are flagged, and the reach is at least this over their number.
 SPARED_ANSWERS = 4
-REACH_TIMES_ANSWERS = 3500
+REACH_TIMES_ANSWERS = 4500
 MAX_COST = 0.006  # nats of held-out log-loss
 # In nats of rarity: the edges and the reaches that are tried, and where the fall sets in.
 EDGES = (3.5, 6.0, 9.0)
