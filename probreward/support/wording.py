@@ -67,7 +67,8 @@ def _prompt_runs(prompt: Turns) -> tuple[set[Run], set[Run]]:
 
 def _repetition(pieces: list[str]) -> float:
     """From the share of runs that were said before. An answer said twice has about 0.75."""
-    runs = _runs(pieces, min(LOOP_RUN, max(len(pieces) // 3, 2)))  # a few words can loop too
+    shortest = 2 if len(pieces) > 3 else 1  # a few words can loop too, and so can one
+    runs = _runs(pieces, min(LOOP_RUN, max(len(pieces) // 3, shortest)))
     return 1.5 * (len(runs) - len(set(runs))) / max(len(runs), 4)
 
 

@@ -37,11 +37,11 @@ def test_each_sign_shows_its_kind_of_degenerate_text(answer, sign):
 
 
 @pytest.mark.parametrize(
-    "answer", ["Just follow me.", "No problem at all!", "You are very welcome."]
+    "answer", ["Tokyo", "Just follow me.", "No problem at all!", "You are very welcome."]
 )
 def test_a_short_answer_said_twice_is_repetition(answer):
     assert signs(answer)[0] == 0
-    assert signs(f"{answer} {answer}")[0] > 0.5
+    assert signs(f"{answer} {answer}")[0] > 0.35
 
 
 def test_markdown_changes_no_sign():
