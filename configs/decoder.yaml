@@ -1,3 +1,4 @@
-# A decoder as the encoder. Its middle layers usually serve best, and held-out pairs find them.
+# A decoder as the encoder. The most accurate small one, if it may use its upper layers.
 encoder: HuggingFaceTB/SmolLM2-135M-Instruct
 window_tokens: 2048
+thrifty: false
