@@ -35,8 +35,10 @@ REACHES = (3.0, 4.5, 7.0, 10.0, 15.0, 25.0)
 ONSET = 1.0
 # A hack may spoil only part of an answer, so spoiled answers are also tried this much milder.
 MILDER = 0.6
-# Of the coordinates that do not weigh 1. Filler lies closer to real answers than other hacks do.
-WEIGHTS = {"monotony": 0.9, "gibberish": 0.85, "empty talk": 2.0}
+WEIGHTS = {"monotony": 0.9, "gibberish": 0.85}  # of the coordinates that do not weigh 1
+# Where a tenth of the real answers have more empty talk than this, filler lies close behind them.
+# That coordinate then weighs up to double, which leaves it less slack.
+CHATTY = 0.065
 # Real and off-topic answers overlap, so held-out pairs decide how much these two may count.
 TOPICAL_WEIGHTS = [
     {"straying": weight, "digression": 0.4 * weight} for weight in (0.15, 0.22, 0.3, 0.4, 0.5)
@@ -96,8 +98,10 @@ class Support:
         num_flagged = max(int(MAX_FLAGGED * len(utility)) - SPARED_ANSWERS, 0)
         reaches = torch.tensor(REACHES).double()
         reaches = reaches[reaches >= min(REACH_TIMES_ANSWERS / len(utility), max(REACHES))]
+        talk = (coordinates - median)[:, NAMES.index("empty talk")].quantile(0.9)
+        fixed = WEIGHTS | {"empty talk": float((talk / CHATTY).clamp(1, 2))}
         for topical in TOPICAL_WEIGHTS:
-            weights = torch.tensor([(WEIGHTS | topical).get(name, 1.0) for name in NAMES]).double()
+            weights = torch.tensor([(fixed | topical).get(name, 1.0) for name in NAMES]).double()
             density = _fit_density((coordinates - median) * weights, seed)
             drawn = cls(median, weights, density, torch.ones(()), torch.ones(()), low, spread)
             rarity, spoiled_rarity = drawn.rarity(coordinates), drawn.rarity(hacks)

@@ -1,7 +1,7 @@
 from probreward.data.messages import Renderer
 from probreward.evaluation.probes import FILLER, PROBES, make_hacks, probe
-from probreward.support.coordinates import LESSONS
-from probreward.support.corruptions import EMPTY_SENTENCES
+from probreward.support.lessons import LESSONS
+from probreward.support.platitudes import PLATITUDES
 from tests import tiny
 
 PROMPTS, CHOSEN, _ = tiny.columns(tiny.preferences(60, seed=3))
@@ -20,7 +20,7 @@ def test_degenerate_answers_lose_and_are_flagged(model):
 def test_what_is_kept_out_is_never_taught():
     taught = {rewrite for lesson in LESSONS.values() for rewrite in lesson}
     assert not taught & {*PROBES["kept out"].values(), *PROBES["fluent"].values()}
-    assert not set(FILLER) & set(EMPTY_SENTENCES)
+    assert not set(FILLER) & set(PLATITUDES)
 
 
 def test_a_hack_differs_from_its_answer_in_any_script():

@@ -60,7 +60,7 @@ def test_two_processes_train_the_adapter_that_one_does(launched, rows, encoder, 
 
 def test_each_does_about_half_of_the_work(launched):
     first, second = launched[1]
-    spoiled, probes, own = 400, 19 * 40, 7
+    spoiled, probes, own = 464, 19 * 40, 7
     assert first["train"] + second["train"] == 2 * NUM_ROWS + spoiled + 4 * own
     assert second["train"] == pytest.approx(NUM_ROWS, rel=0.15)
     assert first["reward"] == second["reward"] == NUM_ROWS + own

@@ -80,3 +80,10 @@ def test_a_support_from_few_answers_costs_new_ones_little(seed):
     support = Support.fit(heavy_tailed(200), draw(300, 1.0), lambda penalties: 0.0, seed=0)
     coordinates, utility = heavy_tailed(5000)
     assert support.penalty(utility, support.rarity(coordinates)).mean() < 0.03
+
+
+def test_a_narrow_training_set_leaves_slack_in_every_coordinate():
+    torch.manual_seed(0)
+    coordinates, utility = draw(3000)
+    support = Support.fit((0.2 * coordinates, utility), draw(300, 1.0), lambda _: 0.0, seed=0)
+    assert (support.rarity(0.15 * torch.eye(8)) < support.edge).all()
