@@ -57,9 +57,8 @@ class FitReport:
             name: ChoiceMetrics(**{key: Interval(*each) for key, each in saved[name].items()})
             for name in ("held_out", "length_baseline")
         }
-        known = {
-            each.name: saved[each.name] for each in fields(cls)
-        }  # a later release may add more
+        # A later release may add fields.
+        known = {each.name: saved[each.name] for each in fields(cls)}
         return cls(**{**known, **metrics, "recipe": Recipe(**saved["recipe"])})
 
     def __str__(self) -> str:

@@ -138,7 +138,5 @@ class Support:
 
 def _fit_density(offsets: Tensor, seed: int) -> Mixture:
     """A mixture, whose score and density are closed forms at every noise level."""
-    is_kept = (offsets <= offsets.quantile(1 - TRIMMED_SHARE, dim=0, interpolation="higher")).all(
-        dim=1
-    )
-    return Mixture.fit(offsets[is_kept] / SIGMA, seed, MAX_PARTS)[0]
+    highest = offsets.quantile(1 - TRIMMED_SHARE, dim=0, interpolation="higher")
+    return Mixture.fit(offsets[(offsets <= highest).all(dim=1)] / SIGMA, seed, MAX_PARTS)[0]

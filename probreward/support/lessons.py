@@ -62,9 +62,8 @@ def of_kind(*kinds: str) -> Tensor:
 
 def teach(real: Parts, spoiled: Parts, *masks: Tensor) -> Contrast:
     """Fit a contrast with a direction for each mask."""
-    may_be_sound = of_kind("filler", "digression")[:, None] & (
-        torch.arange(NUM_PARTS) < NUM_PARTS // 2
-    )
+    first_half = torch.arange(NUM_PARTS) < NUM_PARTS // 2
+    may_be_sound = of_kind("filler", "digression")[:, None] & first_half
     spoiled = spoiled._replace(sizes=spoiled.sizes * ~may_be_sound)
     restyled, *kinds = (
         Parts(*(each[mask] for each in spoiled)) for mask in (of_kind("restyled"), *masks)

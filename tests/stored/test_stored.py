@@ -14,6 +14,7 @@ from transformers import AutoModelForSequenceClassification
 
 from probreward import BeliefDensity, RewardModel
 from probreward.evaluation.targets import paper_targets
+from probreward.reward.report import FitReport
 from probreward.storage import FORMAT_VERSION, MANIFEST
 from tests import tiny
 
@@ -45,6 +46,11 @@ def test_released_folders_give_the_results_that_they_gave(version):
     found = results(HERE / f"v{version}")
     for name, expected in json.loads((HERE / f"v{version}/results.json").read_text()).items():
         np.testing.assert_allclose(found[name], expected, rtol=1e-3, atol=2e-3, err_msg=name)
+
+
+def test_a_report_with_a_later_releases_fields_is_read():
+    saved = json.loads((HERE / "v1/plain" / MANIFEST).read_text())["report"]
+    assert FitReport.from_dict(saved | {"later": 1}) == FitReport.from_dict(saved)
 
 
 def write(folder):
