@@ -97,7 +97,7 @@ class Topic:
         is_real = torch.arange(len(num_tokens)) < len(real.candidates)
 
         def weighed(columns: Tensor, kind: str) -> Straying:
-            rows = torch.cat([is_real[is_real], of_kind(kind)])
+            rows = torch.cat([torch.ones(len(real.candidates), dtype=torch.bool), of_kind(kind)])
             return Straying.fit(columns[rows], num_tokens[rows], ~is_real[rows])
 
         return cls(signs, weighed(of_whole, "off topic"), weighed(of_stretch, "digression"))

@@ -45,4 +45,6 @@ def test_a_lesson_that_teaches_nothing_does_not_flatter_its_own_examples():
 
 def test_a_few_tokens_are_weak_evidence(fitted):
     contrast, _, spoiling, styling = fitted
-    assert contrast(parts(50, spoiling + styling, size=1, is_new=True)).max() < 0.45
+    spoiled = parts(50, spoiling + styling, is_new=True)
+    two_tokens = spoiled._replace(sizes=torch.tensor([0, 1, 0, 1]).expand(50, -1))
+    assert contrast(two_tokens).max() < 0.4
